@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,8 +23,12 @@ class Frame:
         return np.asarray(index, float)[..., ::-1] @ self.affine[:3, :3].T + self.affine[:3, 3]
 
     def to_index(self, point: ArrayLike) -> np.ndarray:
-        inverse = np.linalg.inv(self.affine)
-        return (np.asarray(point, float) @ inverse[:3, :3].T + inverse[:3, 3])[..., ::-1].copy()
+        index = np.asarray(point, float) @ self._inverse[:3, :3].T + self._inverse[:3, 3]
+        return index[..., ::-1].copy()
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return np.linalg.inv(self.affine)
 
     def regridded(self, start: ArrayLike, step: ArrayLike = 1.0) -> Frame:
         """The frame whose voxel n is this one's `start + n * step`."""

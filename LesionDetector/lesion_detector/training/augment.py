@@ -1,7 +1,7 @@
 """Turning cubes into training patches: new poses, slice thicknesses, kernels and noise.
 
-Everything is a 2D resampling or a matrix product, which on a CPU is several times faster than
-one 3D resampling.
+Depth is resampled by a matrix product. It is then kept as the last axis, so that resampling in plane
+moves whole columns: on a CPU, many times faster than one 3D resampling.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ class Augmenter:
         self.cube = (patch * 1.4 / 2).round().astype(int) * 2 + patch % 2
         self._blurs = [_blur(size) for size in patch]
         generator = torch.Generator().manual_seed(0)
-        self._noise = torch.randn(256, *patch.tolist(), generator=generator)
+        self._noise = torch.randn(256, *patch[[1, 2, 0]].tolist(), generator=generator)
 
     def __call__(
         self,
@@ -50,17 +50,29 @@ class Augmenter:
             for size, step in zip(self.patch, self.spacing, strict=True)
         )
         depths = (pull[:, 0, :1] * z + middle[:, :1]) / self.spacing[0] + (self.cube[0] - 1) / 2
-        slices = self._slice_weights(depths, rng) @ cubes.flatten(2)
-        plane = np.stack(np.meshgrid(y, x, indexing="ij"), -1).reshape(-1, 2)
-        points = plane @ pull[:, 1:, 1:].transpose(0, 2, 1) + middle[:, None, 1:]
-        points = (points / (self.cube * self.spacing / 2)[1:])[..., ::-1].astype(np.float32)
-        patches = functional.grid_sample(
-            slices.unflatten(2, cubes.shape[2:]),
-            torch.from_numpy(points.reshape(count, len(y), len(x), 2)),
-            padding_mode="reflection",
-            align_corners=False,
+        columns = cubes.flatten(2).mT @ self._slice_weights(depths, rng).mT.contiguous()
+        plane = np.stack([*np.meshgrid(y, x, indexing="ij"), np.ones((len(y), len(x)))])
+        to_index = np.dstack([pull[:, 1:, 1:], middle[:, 1:]]) / self.spacing[1:, None]
+        to_index[..., 2] += (self.cube[1:] - 1) / 2
+        points = torch.tensor(to_index).float() @ torch.tensor(plane).float().flatten(1)
+        patches = self._in_plane(columns, points).view(count, len(y), len(x), len(z))
+        return self._reconstruct(patches, rng).movedim(3, 1), zoom.prod(1) ** (1 / 3)
+
+    def _in_plane(self, columns: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+        """Bilinear samples of [cube, y * x, z] at [cube, y or x, point], mirrored at the edges."""
+        height, width = self.cube[1:].tolist()
+        last = torch.tensor([[height - 1], [width - 1]])
+        points = (last - (last - points.abs()).abs()).abs()
+        below = torch.minimum(points.int(), last.int() - 1)
+        down, right = (points - below).unbind(1)
+        first = torch.arange(len(columns), dtype=torch.int32)[:, None] * (height * width)
+        first = first + below[:, 0] * width + below[:, 1]
+        both = down * right
+        taps = torch.stack([first, first + 1, first + width, first + width + 1], -1)
+        weights = torch.stack([1 - down - right + both, right - both, down - both, both], -1)
+        return functional.embedding_bag(
+            taps.view(-1, 4), columns.flatten(0, 1), mode="sum", per_sample_weights=weights.view(-1, 4)
         )
-        return self._reconstruct(patches, rng), zoom.prod(1) ** (1 / 3)
 
     def _slice_weights(self, depths: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
         """For each patch, the matrix that samples `depths`, some through a thick-slice scan."""
@@ -83,13 +95,20 @@ class Augmenter:
         def each(values: np.ndarray) -> torch.Tensor:
             return torch.tensor(values, dtype=torch.float32).view(count, 1, 1, 1)
 
-        noise = self._noise[rng.integers(len(self._noise), size=count)]
-        patches.addcmul_(noise, each(self.settings.noise * rng.random(count) ** 3))
-        blurred = self._blurs[1] @ patches @ self._blurs[2].T
+        levels = self.settings.noise * rng.random(count) ** 3
+        chosen = rng.integers(len(self._noise), size=count)
+        for patch, noise, level in zip(patches, chosen.tolist(), levels.tolist(), strict=True):
+            patch.add_(self._noise[noise], alpha=level)
         low, high = self.settings.sharpen
-        patches.lerp_(blurred, each(-rng.triangular(low, (low + high) / 4, high, count)))
+        sharpen = rng.triangular(low, (low + high) / 4, high, count)
         gain, bias = rng.normal(0, self.settings.contrast, (2, count))
-        return patches.mul_(each(1 + gain)).add_(each(bias)).clamp_(-1, 1)
+        # One product does the second blur, the unsharp mask and the gain.
+        along_y = -each(sharpen * (1 + gain))[:, 0] * self._blurs[1]
+        rows = patches.flatten(0, 1)
+        blurred = torch.bmm(self._blurs[2].expand(len(rows), -1, -1), rows).view_as(patches)
+        patches.mul_(each((1 + sharpen) * (1 + gain))).add_(each(bias))
+        patches.flatten(2).baddbmm_(along_y, blurred.flatten(2))
+        return patches.clamp_(-1, 1)
 
 
 def _linear(positions: np.ndarray, size: int) -> np.ndarray:
