@@ -47,6 +47,7 @@ set(MODULE_PYTHON_SCRIPTS
   lesion_detector/context/__init__.py
   lesion_detector/context/backbones.py
   lesion_detector/context/config.py
+  lesion_detector/context/dense_loss.py
   lesion_detector/context/detector.py
   lesion_detector/context/linking.py
   lesion_detector/context/network.py
@@ -104,10 +105,12 @@ set(MODULE_PYTHON_SCRIPTS
   lesion_detector/tables.py
   lesion_detector/training/__init__.py
   lesion_detector/training/augment.py
+  lesion_detector/training/blobs.py
   lesion_detector/training/cascade.py
   lesion_detector/training/cases.py
   lesion_detector/training/checks.py
   lesion_detector/training/context.py
+  lesion_detector/training/crops.py
   lesion_detector/training/deeplesion.py
   lesion_detector/training/insertion.py
   lesion_detector/training/jobs.py
@@ -138,6 +141,7 @@ set(MODULE_PYTHON_RESOURCES
   lesion_detector/models/recipes/ablation-residual.toml
   lesion_detector/models/recipes/ablation-unfiltered.toml
   lesion_detector/models/recipes/ablation.toml
+  lesion_detector/models/recipes/body-tune.toml
   lesion_detector/models/recipes/body-yan.toml
   lesion_detector/models/recipes/body.toml
   lesion_detector/models/recipes/lung-dou.toml

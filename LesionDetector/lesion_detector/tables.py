@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import gzip
+import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -68,11 +69,11 @@ class Table:
         return values
 
 
-def read_lines(path: Path) -> list[str]:
+def read_lines(path: Path, most: int | None = None) -> list[str]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
-            return list(file)
+            return list(itertools.islice(file, most))
     except UnicodeDecodeError as error:
         raise Refusal(f"{path}: it is not UTF-8 text; save it as CSV UTF-8") from error
     except (OSError, EOFError) as error:
@@ -106,7 +107,7 @@ def read_table(
 
 
 def has_columns(path: Path, names: Sequence[str]) -> bool:
-    lines = read_lines(path)
+    lines = read_lines(path, HEADER_SEARCH_LINES)
     try:
         with naming(path):
             _find_header(lines, names, {})

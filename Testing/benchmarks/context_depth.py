@@ -20,6 +20,7 @@ from lesion_detector.imaging.resample import crop, resample
 from lesion_detector.training import lidc
 from lesion_detector.training.cases import distance_to_lesions
 from lesion_detector.training.context import train_context
+from lesion_detector.training.crops import Batch
 from lesion_detector.training.recipe import Schedule, read_recipe
 from shared import LUNG
 
@@ -35,7 +36,12 @@ CONFIG = replace(
     BODY.context,
     window=[-1024, 296],
     slice_mm=2,
+    pixel_mm=1,
     anchor_pixels=[12, 16, 24],
+    anchor_ratios=[0.5, 1, 2],
+    objectness_weight=0.3,
+    proposals=[400, 50],
+    mirrored=False,
     sampled_anchors=32,
     sampled_regions=8,
     training_proposals=[30, 8],
@@ -87,7 +93,7 @@ def batches(cubes, scans, depth):
                 )
             stacks.append(stack.flip(0) if rng.random() < 0.5 else stack)
             boxes.append(torch.tensor(box).float())
-        return torch.stack(stacks), boxes
+        return Batch(torch.stack(stacks), boxes, [torch.empty(0, 4)] * BATCH)
 
     return draw
 

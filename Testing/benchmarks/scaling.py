@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import stretched, timed
+from benchmarks.inputs import stretched, timed
 from lesion_detector import Volume, cohort, detect
 from lesion_detector.imaging.itk import write_file
 from lesion_detector.imaging.scans import find_scans, read_scan

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import timed
+from benchmarks.inputs import timed
 from lesion_detector import Volume
 from lesion_detector.cascade.network import PatchNetwork, channels_last
 from lesion_detector.hardware import choose_hardware

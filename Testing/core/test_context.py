@@ -10,16 +10,19 @@ from builders import command
 from lesion_detector import Refusal, Volume, detect
 from lesion_detector.context.backbones import Vgg16, start_from
 from lesion_detector.context.config import ContextConfig
+from lesion_detector.context.dense_loss import dense_losses
 from lesion_detector.context.detector import ContextDetector
-from lesion_detector.context.linking import link
+from lesion_detector.context.linking import agreed, link
 from lesion_detector.context.network import ContextNetwork
 from lesion_detector.context.slices import around, normalised, prepare_slices
-from lesion_detector.evaluation.boxes import match_boxes
+from lesion_detector.evaluation.boxes import match_boxes, overlaps
 from lesion_detector.evaluation.deeplesion import read_bookmarks
+from lesion_detector.evaluation.gallery import write_gallery
 from lesion_detector.evaluation.submission import read_runs
 from lesion_detector.hardware import Hardware
 from lesion_detector.imaging.frame import Frame
 from lesion_detector.review.measure import measure
+from lesion_detector.training.blobs import insert_blob
 from lesion_detector.training.deeplesion import KeySlices
 from lesion_detector.training.recipe import read_recipe
 from shared import BODY, needs_data
@@ -47,16 +50,57 @@ def test_the_papers_network():
         {"images": 1, "slices_per_image": 11},
         {"images": 1, "head": "roi-pool"},
         {"images": 9},
+        {"sampled_anchors": 0, "anchor_pixels": [28], "anchor_ratios": [1]},
     ],
 )
 def test_every_variant_has_four_losses_that_reach_every_slice(variant):
     torch.manual_seed(0)
     network = ContextNetwork(replace(SMALL, training_proposals=[100, 20], **variant))
     stacks = torch.randn(2, network.config.slices, 64, 64, requires_grad=True)
-    losses = network(stacks, [torch.tensor([[20.0, 18, 41, 44]]), torch.empty(0, 4)])
+    none = torch.empty(0, 4)
+    losses = network(stacks, [torch.tensor([[20.0, 18, 41, 44]]), none], [none, none])
     assert len(losses) == 4 and all(0 < loss < 100 for loss in losses.values())
     sum(losses.values()).backward()
     assert stacks.grad[0].flatten(1).abs().sum(1).all()
+
+
+def test_the_dense_loss_raises_lesions_lowers_background_and_leaves_ignored_boxes():
+    centres = torch.tensor([[20.0, 20], [60, 20], [100, 20]])
+    anchors, logits = torch.hstack([centres - 14, centres + 14]), torch.zeros(1, 3).requires_grad_()
+    unsure = torch.tensor([[False, False, True]])
+    focal, box = dense_losses(anchors, logits, anchors[None], [anchors[:1]], unsure)
+    focal.backward()
+    assert logits.grad.sign().tolist() == [[-1, 1, 0]] and box == pytest.approx(0, abs=1e-5)
+
+
+def test_a_mirrored_search_gives_mirrored_boxes_for_a_mirrored_slice():
+    torch.manual_seed(0)
+    network, values = ContextNetwork(replace(SMALL, mirrored=True)).eval(), torch.randn(1, 48, 56)
+    torch.nn.init.normal_(network.outputs.weight, std=0.05)
+    plain, flipped = (
+        next(ContextDetector(network, PLAIN).boxes(it)) for it in (values, values.flip(2))
+    )
+    flipped[:, [0, 2]] = 56 - flipped[:, [2, 0]]
+    assert len(plain) and np.allclose(plain, flipped, atol=1e-3)
+
+
+def test_two_views_are_averaged_and_a_lone_box_is_halved():
+    first = np.array([[0, 0, 20, 20, 0.6], [50, 50, 70, 70, 0.5]])
+    joined = agreed(first, np.array([[2, 2, 22, 22, 0.6]]))
+    assert np.allclose(joined, [[1, 1, 21, 21, 0.6], [50, 50, 70, 70, 0.25]])
+    assert agreed(np.empty((0, 5)), np.empty((0, 5))).shape == (0, 5)
+
+
+def test_a_simulated_lesion_fills_its_box_and_only_in_even_tissue():
+    rng, taken = np.random.default_rng(0), np.empty((0, 4))
+    for _ in range(10):
+        liver = np.full((1, 160, 160), 110, np.float32)
+        box = insert_blob(liver, (2.5, 1.0), taken, rng)
+        change = np.abs(liver[0] - 110)
+        rows, columns = np.nonzero(change > 0.4 * change.max())
+        changed = np.array([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]])
+        assert overlaps(changed, box[None]) > 0.6
+    assert insert_blob(np.zeros((1, 160, 160), np.float32), (2.5, 1.0), taken, rng) is None
 
 
 def test_extra_slices_start_with_zero_filters():
@@ -140,6 +184,21 @@ def test_breakdowns_against_deeplesions_own_table(tmp_path):
             sum(it.lesions for name, it in groups.items() if name.startswith(breakdown))
             == curve.lesions
         )
+
+
+@needs_data
+def test_a_gallery_of_boxes_from_deeplesions_own_folders(tmp_path):
+    name = "000062_01_01_062.png"
+    (truth := tmp_path / "truth.csv").write_text(
+        f"image,x1,y1,x2,y2\n{name},10,10,40,40\n{name},200,200,240,240"
+    )
+    (found := tmp_path / "found.csv").write_text(
+        f"image,x1,y1,x2,y2,score\n{name},10,10,40,40,0.9\n{name},300,90,330,120,0.8"
+    )
+    write_gallery(*read_runs([found], truth), 0.5, BODY, page := tmp_path / "errors.html")
+    missed, false = page.read_text().split("False positives (1)")
+    assert "Box 200.0, 200.0" in missed and "Box 300.0, 90.0" in false
+    assert missed.count("<img") == false.count("<img") == 1
 
 
 @needs_data

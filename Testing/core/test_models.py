@@ -1,12 +1,21 @@
 import json
+import math
+from dataclasses import replace
 
 import pytest
 import safetensors.torch
+import torch
 
-from lesion_detector import Refusal
+from lesion_detector import Refusal, Volume, detect
+from lesion_detector.api import make_detector
+from lesion_detector.context.config import ContextConfig
+from lesion_detector.context.network import ContextNetwork
+from lesion_detector.hardware import Hardware
+from lesion_detector.imaging.itk import read_file
 from lesion_detector.models.format import METADATA_KEY, read_info, shipped_models, split
-from lesion_detector.models.weights import load_networks
+from lesion_detector.models.weights import load_networks, save_model
 from lesion_detector.training.recipe import read_recipe
+from shared import BRAIN, LUNG, needs_data
 
 
 @pytest.mark.parametrize("name", shipped_models())
@@ -24,6 +33,59 @@ def test_no_patient_is_in_two_splits_or_reserved(name):
     reserved = {"LIDC-IDRI-0007", "LIDC-IDRI-0008", "QIN-LSC-0014", "QIN-LSC-0088"}
     reserved |= {f"LIDC-IDRI-{number:04}" for number in range(0, 1020, 10)}
     assert not set(patients) & (reserved | {f"valdo-{number}" for number in (106, 318, 320, 325)})
+
+
+@needs_data
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize(
+    ("name", "scan", "slices"),
+    [
+        ("microbleed", BRAIN / "scans/valdo-322.nii.gz", slice(None)),
+        ("body", LUNG / "scans/QIN-LUNG-01-0007.nii.gz", slice(50, 62)),
+    ],
+)
+def test_the_tuned_path_agrees_with_plain_float32(name, scan, slices, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    volume = read_file(scan)
+    volume = Volume(volume.voxels[slices], volume.affine)
+    plain = Hardware(torch.device("cpu"), torch.float32, 2**23)
+    expected = make_detector(load_networks(read_info(name)), plain).find(volume)[0][:3]
+    findings = detect(volume, name, threshold=0, device=device)
+    assert len(expected) == 3
+    for finding in expected:
+        nearest = min(findings, key=lambda it: math.dist(it.centre, finding.centre))
+        assert math.dist(nearest.centre, finding.centre) < 1.5
+        assert nearest.probability == pytest.approx(finding.probability, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "implied"),
+    [
+        ("microbleed", {"screening_weight": 0}),
+        ("body", {"mirrored": False}),
+    ],
+)
+def test_format_1_opens_with_the_settings_that_it_implied(tmp_path, name, implied):
+    model = read_info(name)
+    config = {key: value for key, value in model.config.items() if key not in implied}
+    (path := tmp_path / "old.safetensors").write_bytes(
+        rewritten(model.path.read_bytes(), format_version=1, config=config)
+    )
+    assert load_networks(read_info(path)).config == replace(load_networks(model).config, **implied)
+
+
+def test_a_context_network_of_format_1_keeps_its_three_anchor_shapes(tmp_path):
+    save_model(
+        path := tmp_path / "old.safetensors",
+        ContextNetwork(ContextConfig(backbone="resnet18", head_width=32)),
+        "old",
+        0.5,
+        {},
+    )
+    config = {key: it for key, it in read_info(path).config.items() if key != "anchor_ratios"}
+    path.write_bytes(rewritten(path.read_bytes(), format_version=1, config=config))
+    assert load_networks(read_info(path)).config.anchor_ratios == [0.5, 1, 2]
 
 
 def rewritten(content, **changes):

@@ -14,6 +14,7 @@ import torch
 
 from builders import COMMAND, findings_at, write_series
 from lesion_detector import Refusal, Volume, detect
+from lesion_detector.context.config import ContextConfig
 from lesion_detector.imaging.itk import read_file, write_file
 from lesion_detector.imaging.phantom import NODULES
 from lesion_detector.imaging.scans import read_scan
@@ -24,10 +25,11 @@ from lesion_detector.review.review import Review
 from lesion_detector.review.training_case import save_case
 from lesion_detector.tables import read_table
 from lesion_detector.training import lidc
+from lesion_detector.training.deeplesion import KeySlices
 from lesion_detector.training.layouts import read_cases
 from lesion_detector.training.run import CACHE, train_model
 from lesion_detector.training.valdo import ValdoSample
-from shared import BRAIN, LUNG, needs_data
+from shared import BODY, BRAIN, LUNG, needs_data
 
 HEADER = "seriesuid,coordX,coordY,coordZ,diameter_mm\n"
 QUICK = """
@@ -258,3 +260,28 @@ def test_reviews_become_anonymous_cases_that_a_model_learns_from(phantom, tmp_pa
         for found in (detect(phantom, model, threshold=0) for model in ("lung", out))
     )
     assert after[1] < before[1] - 0.1 and after[0] > max(0.5, after[1])
+
+
+@needs_data
+def test_the_body_model_learns_from_reviews(tmp_path):
+    """The reader accepts a real lesion and rejects the best false mark, which must then sink."""
+    slices = KeySlices(BODY, [])
+    (mark,) = slices.marks["000062_01_01_062.png"]
+    stack = slices.stack(mark.image, ContextConfig(images=1, slices_per_image=5, slice_mm=5))
+    lesion = (*mark.axes.mean(0) * mark.pixel_mm, 10)
+    (cases := tmp_path / "cases").mkdir()
+    for offset in range(2):  # any difference makes it another patient
+        volume = Volume(stack + offset, np.diag([mark.pixel_mm] * 2 + [5, 1]))
+        found = detect(volume, "body", threshold=0)
+        false = next(it for it in found if math.dist(it.centre, lesion) > 50)
+        review = Review.start(
+            volume, findings_at([lesion, false.centre], [1, 1], "body", mark.axes_mm.mean())
+        )
+        review.decide("1", Decision.ACCEPTED)
+        review.decide("2", Decision.REJECTED)
+        review.finish()
+        save_case(review, cases)
+    train_model("body-tune", cases, out := tmp_path / "new.safetensors", steps=15, parent="body")
+    assert "found 1 of 1" in read_info(out).card["figures"]["After fine-tuning. Val scans"]
+    near = [it for it in detect(volume, out, threshold=0) if math.dist(it.centre, false.centre) < 5]
+    assert max((it.probability for it in near), default=0) < 0.8 * false.probability

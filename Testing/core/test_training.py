@@ -1,5 +1,6 @@
 import csv
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from lesion_detector.cascade.loss import decode
 from lesion_detector.hardware import choose_hardware
 from lesion_detector.models.format import read_info
 from lesion_detector.training.cases import Case, Lesion
+from lesion_detector.training.crops import CropSampler, key_slices_of
 from lesion_detector.training.loop import fit
 from lesion_detector.training.recipe import Schedule, read_recipe
 from lesion_detector.training.run import train_model
@@ -38,6 +40,46 @@ def test_targets_point_at_the_lesion_in_every_augmented_patch():
         errors.append(np.linalg.norm(ball.mean(0) - 13.5 - offsets[row]))
         ratios.append(np.cbrt(6 * len(ball) / np.pi) / diameters[row])
     assert len(errors) > 10 and max(errors) < 0.6 and np.allclose(ratios, 1, atol=0.1)
+
+
+def test_key_slices_of_a_scan_give_boxes_around_its_lesions_in_every_crop():
+    points = np.moveaxis(np.indices((40, 120, 120)), 0, -1)[..., ::-1] * (1, 1, 2.5)
+    accepted, undecided = (
+        Lesion(np.array([40.0, 70, 50]), 16),
+        Lesion(np.array([80.0, 50, 50]), 10, 0),
+    )
+    inside = np.linalg.norm(points - accepted.centre, axis=-1) < 8
+    voxels = np.where(inside, 200, np.where(points[..., 0] < 4, -1000, 40))
+    voxels += np.random.default_rng(0).integers(-9, 10, voxels.shape)
+    case = Case("a", "a", "train", Volume(voxels, np.diag([1, 1, 2.5, 1])), [accepted, undecided])
+    recipe = read_recipe("body")
+    recipe = replace(recipe, crops=replace(recipe.crops, contrast=0, inserted_share=0))
+    through, *others = key_slices_of(*make_scenes([case], recipe.context), recipe.context)
+    assert not others[0].lesions
+    margin = recipe.context.box_margin_mm / recipe.context.pixel_mm * np.array([-1, -1, 1, 1])
+    batch = CropSampler([through], recipe)(np.random.default_rng(0))
+    for stack, (box,) in zip(batch.stacks, batch.truth, strict=True):
+        rows, columns = np.nonzero(stack[0].numpy() > 1.2)  # halfway from 40 to 200 HU
+        bright = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+        assert np.allclose(bright + margin, box, atol=2)
+    assert sum(map(len, batch.ignored))
+
+
+def test_multipliers_scale_a_layers_rate_or_freeze_it(tmp_path):
+    network = torch.nn.ModuleDict({it: torch.nn.Linear(1, 1) for it in ("plain", "fast", "kept")})
+    before = [it.weight.item() for it in network.values()]
+    settings = {"optimiser": "sgd", "cuts": [1], "multipliers": {"fast": 3, "kept": 0}}
+    fit(
+        network,
+        Schedule(steps=1, rounds=1, batch=1, learning_rate=0.1, weight_decay=0, **settings),
+        draw=lambda rng: torch.ones(1),
+        loss_of=lambda batch: sum(it.weight.sum() for it in network.values()),
+        hardware=choose_hardware("cpu"),
+        seed=[1],
+        checkpoint=tmp_path / "network.pt",
+    )
+    after = [it.weight.item() for it in network.values()]
+    assert np.subtract(before, after) == pytest.approx([0.1, 0.3, 0], abs=1e-6)
 
 
 def test_an_interrupted_run_resumes_exactly_with_or_without_loaders(tmp_path, monkeypatch):

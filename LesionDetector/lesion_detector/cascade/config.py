@@ -48,6 +48,7 @@ class CascadeConfig:
     # What `window` is applied to: the "stored" values, Eq. 9.8's "trimmed" 0..1, or those
     # divided by the brain's local "level".
     normalisation: str = "stored"
+    screening_weight: float = 0.0  # the screening network's share in a finding's logit
 
     @classmethod
     def from_dict(cls, fields: dict) -> CascadeConfig:

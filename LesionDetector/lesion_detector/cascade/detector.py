@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from scipy import special
@@ -18,6 +20,12 @@ from .network import CascadeNetworks
 from .screening import ScoreVolume, find_peaks, score_volume
 
 
+class Search(NamedTuple):
+    found: Candidates  # most probable first
+    screened: Candidates  # as stage one passed them on
+    scores: ScoreVolume  # of the finest level
+
+
 class Cascade:
     def __init__(self, networks: CascadeNetworks, hardware: Hardware):
         self.config, self.hardware = networks.config, hardware
@@ -28,7 +36,7 @@ class Cascade:
 
     def find(self, volume: Volume, progress: Progress = silent) -> tuple[list[Finding], Volume]:
         """Every candidate, and the screening probabilities."""
-        found, scores = self(volume, progress)
+        found, _, scores = self(volume, progress)
         columns = (
             found.diameters_mm,
             special.expit(found.logits),
@@ -41,22 +49,21 @@ class Cascade:
         return findings, Volume(probabilities, scores.frame.regridded(-1).affine)
 
     @torch.inference_mode()
-    def __call__(
-        self, volume: Volume, progress: Progress = silent, masked: bool = True
-    ) -> tuple[Candidates, ScoreVolume]:
-        """Every candidate, most probable first, and the finest score volume."""
+    def __call__(self, volume: Volume, progress: Progress = silent, masked: bool = True) -> Search:
         progress(0.0, "Preparing the scan")
         grid = prepare(volume, self.config, self.hardware.device, masked).on(self.hardware)
         edges = np.cumsum([0.2] + [level.scale**-2 for level in self.config.levels])
-        found, volumes = [], []
+        found, screened, volumes = [], [], []
         for level, start, stop in zip(self.config.levels, edges, edges[1:], strict=False):
             report = _within(progress, start / edges[-1], stop / edges[-1])
             scaled = grid.coarsened(level.scale)
             candidates, scores = self.screen(scaled, level, _within(report, 0, 0.6))
             found.append(self._discriminate(scaled, level, candidates, _within(report, 0.6, 1)))
+            screened.append(candidates)
             volumes.append(scores)
         progress(1.0, "Done")
-        return Candidates.joined(found).merged(self.config.merge_mm), volumes[0]
+        merged = Candidates.joined(found).merged(self.config.merge_mm)
+        return Search(merged, Candidates.joined(screened), volumes[0])
 
     @torch.inference_mode()
     def warm_up(self) -> None:
@@ -90,6 +97,7 @@ class Cascade:
         likely = judged.logits > special.logit(self.config.second_look_floor)
         again = judge(self.members, grid, judged[likely], batch_voxels, EVERY_FLIP)
         judged = Candidates.joined([again, judged[~likely]])
+        judged.logits += self.config.screening_weight * (judged.screening_logits - judged.logits)
         kept = judged.diameters_mm >= level.min_diameter_mm
         if grid.region:  # however large, a lesion of this organ touches it
             slack_mm = 1.5 * MASK_SPACING_MM

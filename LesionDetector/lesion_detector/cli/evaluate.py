@@ -30,8 +30,8 @@ def run_evaluate(
 ) -> None:
     """The first of `findings` is reported in full; the others are compared with it."""
     run, *others = read_runs(findings, truth, ignore, scans, iobb)
-    if gallery and (threshold is None or not images or run.unit != "scan"):
-        raise Refusal("--gallery needs --threshold, --images, and findings that are points")
+    if gallery and (threshold is None or not images):
+        raise Refusal("--gallery needs --threshold and --images")
     curve = run.curve()
     report = _fields(curve) | {"groups": {it: _fields(run.curve(it)) for it in sorted(run.groups)}}
     if threshold is not None:

@@ -18,14 +18,16 @@ class ContextConfig:
     slice_mm: float = 2.0
     longest_side: int = 512
     anchor_pixels: list[int] = field(default_factory=lambda: [16, 24, 32, 48, 96])
+    anchor_ratios: list[float] = field(default_factory=lambda: [0.5, 1.0, 2.0])
     proposal_channels: int = 256
-    sampled_anchors: int = 32
+    sampled_anchors: int = 32  # 0 teaches every anchor
     sampled_regions: int = 32
     training_proposals: list[int] = field(default_factory=lambda: [12000, 2000])  # around NMS
     proposals: list[int] = field(default_factory=lambda: [6000, 300])
     box_loss_beta: float = 1.0
     box_loss_weight: float = 10.0
     objectness_weight: float = 0.0  # the proposal's share in a box's logit
+    mirrored: bool = False  # whether each slice is also searched in its mirror image
     box_margin_mm: float = 4.0  # DeepLesion's boxes stand 5 pixels off the lesion
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ from ..hardware import Hardware
 from ..imaging.intensity import check_hounsfield
 from ..imaging.volume import Volume
 from .backbones import fuse_batch_norms
-from .linking import link
+from .linking import agreed, link
 from .network import ContextNetwork
 from .slices import around, prepare_slices
 
@@ -41,10 +41,16 @@ class ContextDetector:
     def warm_up(self) -> None:
         next(self.boxes(torch.zeros(1, 64, 64, device=self.hardware.device)))
 
-    @torch.inference_mode()
     def boxes(self, values: torch.Tensor, keys: range | None = None) -> Iterator[np.ndarray]:
-        """Each key slice's boxes. An image is encoded once, and dropped after its last use."""
+        """Each key slice's boxes."""
         keys = keys or range(len(values))
+        if not self.config.mirrored:
+            return self._boxes(values, keys, mirrored=False)
+        return map(agreed, *(self._boxes(values, keys, it) for it in (False, True)))
+
+    @torch.inference_mode()
+    def _boxes(self, values: torch.Tensor, keys: range, mirrored: bool) -> Iterator[np.ndarray]:
+        """An image is encoded once, and dropped after its last use."""
         depth = self.config.slices_per_image
         offsets = (depth * (np.arange(self.config.images) - self.config.images // 2)).tolist()
         waiting = sorted({key + offset for key in keys for offset in offsets})
@@ -54,10 +60,14 @@ class ContextDetector:
             while key + offsets[-1] not in encoded:
                 centres, waiting = waiting[:batch], waiting[batch:]
                 images = torch.stack([around(values, centre, depth) for centre in centres])
+                images = images.flip(3) if mirrored else images
                 features, maps = self.network.encode(images.to(self.hardware.dtype))
                 encoded.update(
                     zip(centres, zip(features.split(1), maps.split(1), strict=True), strict=True)
                 )
             context = [encoded[key + offset][1] for offset in offsets]
-            yield self.network.boxes(encoded[key][0], context, values.shape[1:]).cpu().numpy()
+            boxes = self.network.boxes(encoded[key][0], context, values.shape[1:]).cpu().numpy()
+            if mirrored:
+                boxes[:, [0, 2]] = values.shape[2] - boxes[:, [2, 0]]
+            yield boxes
             del encoded[key + offsets[0]]

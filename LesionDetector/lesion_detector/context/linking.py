@@ -1,4 +1,4 @@
-"""Joining the boxes of neighbouring slices into findings."""
+"""Joining the boxes of two views of a slice, and those of neighbouring slices into findings."""
 
 from __future__ import annotations
 
@@ -14,6 +14,21 @@ SAME_OBJECT_IOU = 0.3
 SEED_FLOOR = 0.05
 EXTENT_SHARE = 0.4  # of its best score, that a slice needs to count towards a lesion's height
 MAX_FINDINGS = 200
+
+
+def agreed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The mean of two views' boxes. One that the other view lacks keeps half its score."""
+    boxes, same = np.vstack([first, second]), overlaps(first[:, :4], second[:, :4])
+    free, joined = np.ones(len(boxes), bool), []
+    alike = np.block([[np.eye(len(first)), same], [same.T, np.eye(len(second))]]) > SAME_OBJECT_IOU
+    ranked = np.argsort(-boxes[:, 4], kind="stable")
+    for best in ranked.tolist():
+        if free[best]:
+            rows = ranked[(alike[best] & free)[ranked]]
+            free[rows] = False
+            corners, scores = boxes[rows[:2], :4], boxes[rows[:2], 4]
+            joined.append([*(scores @ corners / scores.sum()), scores.sum() / 2])
+    return np.reshape(joined, (-1, 5))
 
 
 def link(slices: Sequence[np.ndarray], frame: Frame, margin_mm: float) -> list[Finding]:

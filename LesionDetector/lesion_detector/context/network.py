@@ -16,9 +16,10 @@ from torchvision.models.detection.rpn import RegionProposalNetwork
 
 from .backbones import BACKBONES, STRIDE
 from .config import ContextConfig
+from .dense_loss import dense_losses
 
 POOLED, DEPTH = 7, 10  # the paper's S and D
-RATIOS = (0.5, 1.0, 2.0)
+RARE_LOGIT = -4.6  # where every anchor is taught, a start at one half would swamp the lesions
 POOLS: dict[str, Any] = {
     "psroi-pool": ops.ps_roi_pool,
     "psroi-align": lambda *arguments: ops.ps_roi_align(*arguments, sampling_ratio=2),
@@ -31,7 +32,8 @@ class ContextNetwork(nn.Module):
         super().__init__()
         self.config = config
         self.backbone = BACKBONES[config.backbone](config.slices_per_image)
-        channels, anchors = self.backbone.channels, len(config.anchor_pixels) * len(RATIOS)
+        channels = self.backbone.channels
+        anchors = len(config.anchor_pixels) * len(config.anchor_ratios)
         self.proposer = nn.Sequential(
             nn.Conv2d(channels, config.proposal_channels, 3, padding=1),
             nn.ReLU(inplace=True),
@@ -52,11 +54,13 @@ class ContextNetwork(nn.Module):
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
                 nn.init.normal_(layer.weight, std=0.001 if layer is self.outputs else 0.01)
                 nn.init.zeros_(layer.bias)
+        if not config.sampled_anchors:
+            nn.init.constant_(self.proposer.get_parameter("2.bias")[::5], RARE_LOGIT)
 
         # These two hold no weights: they match, sample, encode and suppress boxes.
         counts = zip(config.training_proposals, config.proposals, strict=True)
         self.rpn = RegionProposalNetwork(
-            AnchorGenerator((tuple(config.anchor_pixels),), (RATIOS,)),
+            AnchorGenerator((tuple(config.anchor_pixels),), (tuple(config.anchor_ratios),)),
             *(None, 0.7, 0.3, config.sampled_anchors, 0.5),
             *({"training": training, "testing": testing} for training, testing in counts),
             0.7,
@@ -74,21 +78,31 @@ class ContextNetwork(nn.Module):
         )
 
     def forward(
-        self, stacks: torch.Tensor, truth: Sequence[torch.Tensor]
+        self, stacks: torch.Tensor, truth: Sequence[torch.Tensor], ignored: Sequence[torch.Tensor]
     ) -> dict[str, torch.Tensor]:
-        """The four losses, for stacks of `config.slices` slices around their key slices."""
+        """The four losses, for stacks of `config.slices` slices around their key slices.
+
+        What lies in an `ignored` box is not taught as background.
+        """
         count, size = self.config.images, stacks.shape[2:]
         features, maps = self.encode(stacks.reshape(-1, self.config.slices_per_image, *size))
         proposals, _, (anchors, objectness, deltas) = self._propose(
             features[count // 2 :: count], size
         )
         targets = [{"boxes": it, "labels": it.new_ones(len(it), dtype=torch.int64)} for it in truth]
-        labels, matched = self.rpn.assign_targets_to_anchors(anchors, targets)
-        crossing = (anchors[0] != ops.clip_boxes_to_image(anchors[0], size)).any(1)
-        for label in labels:  # background anchors that cross the border are not used
-            label[crossing & (label == 0)] = -1
-        shifts = self.rpn.box_coder.encode(matched, anchors)
-        proposal_class, proposal_box = self.rpn.compute_loss(objectness, deltas, labels, shifts)
+        unsure = torch.stack([_centred_in(anchors[0], it) for it in ignored])
+        proposals = [it[~_centred_in(it, own)] for it, own in zip(proposals, ignored, strict=True)]
+        if self.config.sampled_anchors:
+            labels, matched = self.rpn.assign_targets_to_anchors(anchors, targets)
+            crossing = (anchors[0] != ops.clip_boxes_to_image(anchors[0], size)).any(1)
+            for label, unused in zip(labels, unsure | crossing, strict=True):
+                label[unused & (label == 0)] = -1
+            shifts = self.rpn.box_coder.encode(matched, anchors)
+            proposal_class, proposal_box = self.rpn.compute_loss(objectness, deltas, labels, shifts)
+        else:
+            boxes = self.rpn.box_coder.decode(deltas, anchors).view(len(truth), -1, 4)
+            logits = objectness.view(len(truth), -1)
+            proposal_class, proposal_box = dense_losses(anchors[0], logits, boxes, truth, unsure)
 
         regions, _, classes, shifts = self.regions.select_training_samples(proposals, targets)
         outputs = self._judge([maps[image::count] for image in range(count)], regions)
@@ -138,3 +152,8 @@ class ContextNetwork(nn.Module):
         hidden = self.fc7(pooled.to(next(self.fc7.parameters()).dtype))
         with torch.autocast(hidden.device.type, enabled=False):
             return self.outputs(hidden.float())
+
+
+def _centred_in(boxes: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
+    centres = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
+    return ((centres > others[:, :2]) & (centres < others[:, 2:])).all(2).any(1)

@@ -21,6 +21,13 @@ MEAN, SPREAD = (
 def prepare_slices(
     volume: Volume, config: ContextConfig, device: torch.device | str = "cpu"
 ) -> tuple[torch.Tensor, Frame]:
+    values, frame = resample_slices(volume, config, device)
+    return normalised(values, config), frame
+
+
+def resample_slices(
+    volume: Volume, config: ContextConfig, device: torch.device | str = "cpu"
+) -> tuple[torch.Tensor, Frame]:
     """Each slice is interpolated at its own depth; the original code reused the first's weights."""
     box = _body_box(volume)
     longest_mm = max((box[1] - box[0] + 1)[1:] * volume.frame.spacing[1:])
@@ -31,8 +38,7 @@ def prepare_slices(
     )
     low, high = config.window
     spacing, bounds = (slice_mm, pixel_mm, pixel_mm), volume.frame.to_patient(box)
-    values, frame = resample(volume, spacing, (low, high), bounds, device)
-    return normalised(values, config), frame
+    return resample(volume, spacing, (low, high), bounds, device)
 
 
 def normalised(hu: torch.Tensor, config: ContextConfig) -> torch.Tensor:

@@ -16,9 +16,13 @@ def overlaps(found: np.ndarray, truth: np.ndarray, criterion: str = "iou") -> np
     return shared / (own[:, None] if criterion == "iobb" else own[:, None] + other - shared)
 
 
+def hitting(found: np.ndarray, truth: np.ndarray, criterion: str) -> np.ndarray:
+    return overlaps(found, truth, criterion) >= HIT_OVERLAP
+
+
 def match_boxes(
     found: np.ndarray, truth: np.ndarray, criterion: str = "iou"
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `matching.match`, for one image. The fifth column of `found` is the score."""
-    hits = overlaps(found, truth, criterion) >= HIT_OVERLAP
+    hits = hitting(found, truth, criterion)
     return np.where(hits, found[:, 4:5], -np.inf).max(0, initial=-np.inf), found[~hits.any(1), 4]

@@ -1,4 +1,4 @@
-"""DeepLesion's DL_info.csv."""
+"""DeepLesion's DL_info.csv and its slices."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from ..errors import Refusal
+from ..errors import Refusal, naming
 from ..tables import read_table
 
 SPLITS = {"1": "train", "2": "val", "3": "test"}
@@ -73,3 +74,10 @@ def read_bookmarks(path: Path) -> list[Bookmark]:
         if not noisy:
             bookmarks.append(bookmark)
     return bookmarks
+
+
+def read_hu(file: Path) -> np.ndarray:
+    with naming(file), Image.open(file) as image:
+        if image.mode.startswith("I"):
+            return (np.asarray(image, np.int32) - 32768).astype(np.int16)
+        return np.asarray(image.convert("L"), np.int16)  # HU clipped to 0..255

@@ -46,6 +46,7 @@ class Run:
     hits: list[np.ndarray]
     false: list[np.ndarray]
     groups: Groups
+    criterion: str  # for boxes
 
     def curve(self, group: str | None = None, rates: Sequence[float] | None = None) -> Froc:
         units, hits = range(len(self.names)), self.hits
@@ -91,7 +92,7 @@ def read_runs(
     if not any(name in lesions for name in names):
         raise Refusal(f"{truth}: it has no lesion in these scans, so sensitivity is undefined")
     groups = {name: rows for name, rows in groups.items() if rows.keys() & set(names)}
-    runs, none = [], np.empty((0, 5))
+    runs, none, criterion = [], np.empty((0, 5)), "iobb" if iobb else "iou"
     for path, marks in zip(findings, tables, strict=True):
         if unknown := sorted(set(marks) - set(names)):
             raise Refusal(f"{path}: scan '{unknown[0]}' is not in {scans}")
@@ -100,10 +101,7 @@ def read_runs(
                 f"{path}: none of its scan ids, such as '{next(iter(marks))}', is in {truth}"
             )
         rows = [(marks.get(it, none), lesions.get(it, none), ignored.get(it, none)) for it in names]
-        matched = [
-            boxes.match_boxes(*it[:2], "iobb" if iobb else "iou") if boxed else match(*it)
-            for it in rows
-        ]
+        matched = [boxes.match_boxes(*it[:2], criterion) if boxed else match(*it) for it in rows]
         hits, false = map(list, zip(*matched, strict=True))
         unit, rates = ("image", boxes.RATES) if boxed else ("scan", RATES)
         runs.append(
@@ -116,6 +114,7 @@ def read_runs(
                 hits,
                 false,
                 groups,
+                criterion,
             )
         )
     return runs

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import Refusal, naming
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 lacks some settings, whose defaults describe it
 METADATA_KEY = "lesion_detector"
 MAX_MODEL_BYTES = 2**30
 FOLDER = Path(__file__).resolve().parent

@@ -1,7 +1,7 @@
 """Turning cubes into training patches: new poses, slice thicknesses, kernels and noise.
 
-Depth is resampled by a matrix product. It is then kept as the last axis, so that resampling in plane
-moves whole columns: on a CPU, many times faster than one 3D resampling.
+Depth is resampled by a matrix product. It is then kept as the last axis, so that resampling in
+plane moves whole columns: on a CPU, many times faster than one 3D resampling.
 """
 
 from __future__ import annotations
@@ -71,7 +71,10 @@ class Augmenter:
         taps = torch.stack([first, first + 1, first + width, first + width + 1], -1)
         weights = torch.stack([1 - down - right + both, right - both, down - both, both], -1)
         return functional.embedding_bag(
-            taps.view(-1, 4), columns.flatten(0, 1), mode="sum", per_sample_weights=weights.view(-1, 4)
+            taps.view(-1, 4),
+            columns.flatten(0, 1),
+            mode="sum",
+            per_sample_weights=weights.view(-1, 4),
         )
 
     def _slice_weights(self, depths: np.ndarray, rng: np.random.Generator) -> torch.Tensor:

@@ -67,4 +67,5 @@ def _stands_out(scene: Scene, lesion: Lesion, signs: np.ndarray | int, organ: st
     if np.any(index[0] < 0) or np.any(index[0] >= grid.values.shape):
         return False
     values = grid.values.numpy()[tuple(np.clip(index, 0, np.array(grid.values.shape) - 1).T)]
-    return bool(CONTRASTS[organ].sign * (values[0] - np.median(values[1:])) > STANDS_OUT)
+    contrast, sign = values[0] - np.median(values[1:]), CONTRASTS[organ].sign
+    return bool((sign * contrast if sign else abs(contrast)) > STANDS_OUT)

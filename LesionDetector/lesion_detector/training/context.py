@@ -18,16 +18,15 @@ from ..evaluation.boxes import match_boxes
 from ..evaluation.froc import Froc, froc, threshold_for
 from ..hardware import Hardware
 from ..imaging.scans import find_scans
+from .crops import Batch
 from .deeplesion import KeySlices
 from .loop import fit
 from .recipe import ContextRecipe
 
-Batches = Callable[[np.random.Generator], tuple[torch.Tensor, list[torch.Tensor]]]
-
 
 def train_context(
     recipe: ContextRecipe,
-    batches: Batches,
+    batches: Callable[[np.random.Generator], Batch],
     hardware: Hardware,
     checkpoints: Path,
     parent: ContextNetwork | None = None,
@@ -38,9 +37,9 @@ def train_context(
         start_from(network.backbone, _imagenet(network.backbone.imagenet))
     network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def loss_of(batch: tuple[torch.Tensor, list[torch.Tensor]]) -> torch.Tensor:
-        stacks, boxes = batch
-        losses = network(stacks.to(hardware.device), [it.to(hardware.device) for it in boxes])
+    def loss_of(batch: Batch) -> torch.Tensor:
+        truth, ignored = ([it.to(hardware.device) for it in boxes] for boxes in batch[1:])
+        losses = network(batch.stacks.to(hardware.device), truth, ignored)
         return torch.stack(list(losses.values())).sum()
 
     fit(

@@ -1,4 +1,4 @@
-"""For each kind of detector: read the data, train, choose the threshold, and measure."""
+"""For whole scans or for DeepLesion: read the data, train, choose the threshold, and measure."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from ..api import load_detector
-from ..cascade.detector import Cascade
+from ..api import load_detector, make_detector
 from ..context.detector import ContextDetector
 from ..errors import Refusal
 from ..evaluation.froc import Froc, threshold_for
@@ -23,12 +22,13 @@ from .cascade import train_cascade
 from .cases import Case
 from .checks import check_lesions, check_splits
 from .context import choose_threshold, key_slice_figures, train_context
-from .deeplesion import CropSampler, KeySlices
+from .crops import CropSampler, key_slices_of
+from .deeplesion import KeySlices
 from .layouts import read_cases
 from .lidc import LidcSample
 from .recipe import ContextRecipe, Recipe
 from .sampling import Inserter
-from .scenes import make_scenes
+from .scenes import Scene, make_scenes
 from .site import Site
 from .valdo import ValdoSample
 from .validation import Outcome, curve_of, false_marks, score_cases, tuned_threshold
@@ -86,10 +86,18 @@ class Trained:
     aliases: set[str] = field(default_factory=set)
 
 
-def cascade_job(recipe: Recipe, job: Job) -> Trained | None:
+def run_job(recipe: Recipe | ContextRecipe, job: Job) -> Trained | None:
+    """Under torchrun, only the first process measures and returns the result."""
     parent: Any = load_networks(job.parent) if job.parent else None
-    recipe = replace(recipe, cascade=parent.config) if parent else recipe
-    data, (inherited, aliases) = _open(job, recipe.cascade.organ), job.inherited
+    if isinstance(recipe, Recipe):
+        return _on_scans(replace(recipe, cascade=parent.config) if parent else recipe, job, parent)
+    recipe = replace(recipe, context=parent.config) if parent else recipe
+    train = _on_deeplesion if (job.data / "DL_info.csv").is_file() else _on_scans
+    return train(recipe, job, parent)
+
+
+def _on_scans(recipe: Recipe | ContextRecipe, job: Job, parent: Any) -> Trained | None:
+    data, (inherited, aliases) = _open(job, recipe.config.organ), job.inherited
     training = list(data.training_cases())
     held_out = {split: list(data.held_out_cases(split)) for split in ("val", "test")}
     check_splits([*training, *held_out["val"], *held_out["test"]])
@@ -102,14 +110,12 @@ def cascade_job(recipe: Recipe, job: Job) -> Trained | None:
             f"{job.data}: it needs a scan to train on, and one of an unseen patient to validate on"
         )
     log.info("Preparing the cases and checking their labels")
-    scenes = make_scenes(training, recipe.cascade, job.cache)
+    scenes = make_scenes(training, recipe.config, job.cache)
     stored = [it for cases in held_out.values() for it in cases] if isinstance(data, Site) else []
-    check_lesions(scenes + make_scenes(stored, recipe.cascade, job.cache), recipe.cascade.organ)
+    check_lesions(scenes + make_scenes(stored, recipe.config, job.cache), recipe.config.organ)
     if not parent and not any(lesion.label for case in training for lesion in case.lesions):
         raise Refusal(f"{job.data}: no training scan has a lesion")
-    networks = train_cascade(
-        recipe, scenes, data.inserter(recipe), job.hardware, job.checkpoints, parent
-    )
+    networks = _train(recipe, scenes, data, job, parent)
     if team.rank():
         return None
 
@@ -117,16 +123,18 @@ def cascade_job(recipe: Recipe, job: Job) -> Trained | None:
     curves: dict[str, Froc] = {}
     figures: dict[str, str] = {}
 
-    def score(cascade: Any) -> list[list[Outcome]]:
-        return [score_cases(cascade, cases, data.hit_mm) for cases in held_out.values()]
+    def score(detector: Any) -> list[list[Outcome]]:
+        return [score_cases(detector, cases, data.hit_mm) for cases in held_out.values()]
 
     def record(prefix: str, val: list[Outcome], test: list[Outcome], threshold: float) -> None:
         figures.update({prefix + key: it for key, it in data.figures(val, test, threshold).items()})
         if curve := curve_of(val, val, PLOTTED_RATES):
             curves[f"{prefix}Validation"] = curve
 
-    val, test = score(Cascade(networks.half().float(), job.hardware))  # the weights as stored
-    allowed = recipe.false_positives_per_scan
+    val, test = score(make_detector(networks.half().float(), job.hardware))  # the weights as stored
+    allowed = (
+        recipe.false_positives_per_scan if isinstance(recipe, Recipe) else recipe.findings_per_scan
+    )
     if job.parent:
         old_val, old_test = score(load_detector(job.parent, str(job.hardware.device)))
         record("Before fine-tuning. ", old_val, old_test, job.parent.threshold)
@@ -142,9 +150,17 @@ def cascade_job(recipe: Recipe, job: Job) -> Trained | None:
     )
 
 
-def context_job(recipe: ContextRecipe, job: Job) -> Trained | None:
-    parent: Any = load_networks(job.parent) if job.parent else None
-    recipe = replace(recipe, context=parent.config) if parent else recipe
+def _train(
+    recipe: Recipe | ContextRecipe, scenes: list[Scene], data: DataSet, job: Job, parent: Any
+) -> Networks:
+    if isinstance(recipe, Recipe):
+        inserter = data.inserter(recipe)
+        return train_cascade(recipe, scenes, inserter, job.hardware, job.checkpoints, parent)
+    slices = [it for scene in scenes for it in key_slices_of(scene, recipe.context)]
+    return train_context(recipe, CropSampler(slices, recipe), job.hardware, job.checkpoints, parent)
+
+
+def _on_deeplesion(recipe: ContextRecipe, job: Job, parent: Any) -> Trained | None:
     slices = KeySlices(job.data, job.extra)
     patient = {name: marks[0].patient for name, marks in slices.marks.items()}
     patients = {"train": {patient[name] for name in slices.names("train")} | job.inherited[0]}
@@ -153,7 +169,7 @@ def context_job(recipe: ContextRecipe, job: Job) -> Trained | None:
         for split in ("val", "test")
     }
     patients |= {split: {patient[name] for name in names} for split, names in held_out.items()}
-    batches = CropSampler(slices, recipe.context, recipe.crops, recipe.schedule.batch)
+    batches = CropSampler(slices.for_training(recipe.context), recipe)
     network = train_context(recipe, batches, job.hardware, job.checkpoints, parent)
     if team.rank():
         return None

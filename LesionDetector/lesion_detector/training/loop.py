@@ -7,6 +7,7 @@ import math
 import os
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -60,10 +61,9 @@ def fit(
         torch.manual_seed(int(np.random.default_rng([*seed, number]).integers(2**31)))
         _start_training(network, schedule)
         for step, batch in zip(steps, batches, strict=True):
+            rate = schedule.learning_rate * _rate(schedule, (step + 0.5) / schedule.steps)
             for group in optimiser.param_groups:
-                group["lr"] = schedule.learning_rate * _rate(
-                    schedule, (step + 0.5) / schedule.steps
-                )
+                group["lr"] = rate * group["multiplier"]
             with torch.autocast(hardware.device.type, torch.bfloat16, enabled=half):
                 loss = loss_of(batch)
             optimiser.zero_grad()
@@ -115,12 +115,14 @@ def _loaders(on_gpu: bool) -> dict[str, Any]:
 
 
 def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    alike = defaultdict(list)
+    for name, parameter in network.named_parameters():
+        share = math.prod(it for key, it in schedule.multipliers.items() if key in name)
+        if parameter.requires_grad_(share > 0).requires_grad:
+            alike[share, schedule.weight_decay * (parameter.ndim > 1)].append(parameter)
     groups = [
-        {
-            "params": [it for it in network.parameters() if (it.ndim > 1) == decays],
-            "weight_decay": rate,
-        }
-        for decays, rate in ((True, schedule.weight_decay), (False, 0.0))
+        {"params": parameters, "multiplier": share, "weight_decay": decay}
+        for (share, decay), parameters in alike.items()
     ]
     if schedule.optimiser == "sgd":
         return torch.optim.SGD(groups, schedule.learning_rate, momentum=0.9)

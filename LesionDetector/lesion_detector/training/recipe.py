@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -28,6 +28,8 @@ class Schedule:
     cuts: Sequence[float] = ()  # shares of the steps at which the rate falls tenfold; else cosine
     clip: float = 0.0
     frozen_norms: bool = False  # keeps a parent's batch-norm statistics
+    # On the rate of each parameter whose name holds the key; 0 leaves it as it is.
+    multipliers: Mapping[str, float] = field(default_factory=dict)
 
     def capped(self, steps: int) -> Self:
         return replace(
@@ -45,6 +47,7 @@ class PatchSchedule(Schedule):
     location_weight: float
     location_beta: float
     filtering: bool
+    label_power: float = 1.0  # above 1, lowers the labels of doubtful lesions
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,7 @@ class Crops:
     turn_degrees: float
     mirror_share: float
     contrast: float
+    inserted_share: float = 0.0  # of the crops, that are offered a simulated lesion
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from ..errors import Refusal
 from ..models.format import ModelInfo, read_info
 from ..models.weights import save_model
 from . import team
-from .jobs import Job, Trained, cascade_job, context_job
+from .jobs import Job, Trained, run_job
 from .loop import saved_losses
-from .recipe import Recipe, read_recipe
+from .recipe import read_recipe
 
 CACHE = "lesion-detector-cache"
 
@@ -49,9 +49,7 @@ def train_model(
     checkpoints = Path(f"{out}.checkpoints") / hashlib.sha256(settings.encode()).hexdigest()[:12]
     with team.joined(device) as hardware:
         job = Job(data, extra, fold, origin, hardware, checkpoints, out.parent / CACHE)
-        trained = (
-            cascade_job(recipe, job) if isinstance(recipe, Recipe) else context_job(recipe, job)
-        )
+        trained = run_job(recipe, job)
     if trained is None:
         return False
     save_model(

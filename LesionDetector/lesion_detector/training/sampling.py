@@ -132,6 +132,7 @@ class Sampler:
         shifts_mm = rng.uniform(-1, 1, (count, 3)) * reach_mm
         patches, zoom = self.augmenter(torch.from_numpy(cubes), offsets_mm, shifts_mm, rng)
         targets = encode(shifts_mm, diameters_mm * zoom, self.patch_mm)
+        labels **= self.schedule.label_power
         return patches[:, None], torch.tensor(labels).float(), torch.tensor(targets).float()
 
     def _cut(
@@ -145,20 +146,36 @@ class Sampler:
         """Fill `cube` around a site; return the site's offset from its middle in mm."""
         scene = self.scenes[sites.scenes[site]]
         grid, shape = scene.grid, self.augmenter.cube
-        values, centre = grid.values.numpy(), grid.frame.to_index(sites.centres[site])
-        centre = np.clip(centre, 0, np.array(values.shape) - 1)  # a mark may lie off the organ
+        centre, extent = grid.frame.to_index(sites.centres[site]), np.array(grid.values.shape)
+        centre = centre.clip(0, extent - 1)  # a mark may lie off the organ
         start = np.round(centre - (shape - 1) / 2).astype(int)
-        low, high = np.maximum(start, 0), np.minimum(start + shape, values.shape)
+        low, high = np.maximum(start, 0), np.minimum(start + shape, extent)
         # Background from cubes always has a mirrored edge nearby. So that this says nothing about
         # the label, lesions and whole scans are given such edges too.
         if (scene.case.whole or diameter_mm) and rng.random() < self.augmentation.mirror_share:
-            nearest = EDGE_VOXELS + diameter_mm / 2 / self.config.spacing
-            edge = (nearest + rng.random(3) * shape * 0.4).round() * rng.choice([-1, 1], 3)
+            nearest, along = (
+                EDGE_VOXELS + diameter_mm / 2 / self.config.spacing,
+                rng.random(3) - 0.5,
+            )
+            edge = np.copysign(nearest + np.abs(along) * shape * 0.8, along).round()
             at = (centre + edge).round().astype(int)
             low = np.where(edge < 0, np.maximum(low, at), low)
             high = np.where(edge > 0, np.minimum(high, at), high)
-        padding = np.column_stack([low - start, start + shape - high])
-        block = values[tuple(map(slice, low, high))]
+        inside = low - start, high - start
         # Torch converts the cache's half precision many times faster than NumPy.
-        torch.from_numpy(cube).copy_(torch.from_numpy(np.pad(block, padding, "symmetric")))
+        block = grid.values[tuple(map(slice, low.tolist(), high.tolist()))]
+        torch.from_numpy(cube[tuple(map(slice, *inside))]).copy_(block)
+        _mirror_outwards(cube, *inside)
         return (centre - start - (shape - 1) / 2) * self.config.spacing
+
+
+def _mirror_outwards(cube: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+    """As symmetric padding of what lies from `low` to `high`, but in place."""
+    for axis in (2, 1, 0):
+        inside = cube[tuple(map(slice, low[:axis], high[:axis]))].swapaxes(0, axis)
+        first, stop = int(low[axis]), int(high[axis])
+        while first > 0 or stop < len(inside):
+            before, after = min(first, stop - first), min(len(inside) - stop, stop - first)
+            inside[first - before : first] = inside[first : first + before][::-1]
+            inside[stop : stop + after] = inside[stop - after : stop][::-1]
+            first, stop = first - before, stop + after

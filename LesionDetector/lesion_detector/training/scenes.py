@@ -18,9 +18,12 @@ from rich.progress import track
 
 from ..cascade.config import CascadeConfig
 from ..cascade.grid import Grid, prepare
+from ..context.config import ContextConfig
+from ..context.slices import resample_slices
 from ..errors import naming
 from ..files import replacing, stamps, write_bytes
 from ..imaging.frame import Frame
+from ..imaging.intensity import check_hounsfield
 from ..imaging.region import Region
 from ..imaging.volume import Volume
 from .cases import Case, distance_to_lesions
@@ -28,11 +31,12 @@ from .cases import Case, distance_to_lesions
 CLEARANCE_MM = 3.5  # background lies at least this far outside anything marked
 EDGE_VOXELS = 4  # nearer than this to the edge of a cube, a patch is mostly mirror image
 MAX_THREADS = 8  # each holds a whole scan
+Config = CascadeConfig | ContextConfig
 
 
 @dataclass(frozen=True)
 class Scene:
-    """A case at one of the cascade's scales."""
+    """A case at one of the detector's scales."""
 
     case: Case
     native: Frame  # the scan's own, with its shape
@@ -50,9 +54,7 @@ class Scene:
         return clear & np.all((index >= edge) & (index <= shape - 1 - edge), axis=1)
 
 
-def make_scenes(
-    cases: Iterable[Case], config: CascadeConfig, cache: Path | None = None
-) -> list[Scene]:
+def make_scenes(cases: Iterable[Case], config: Config, cache: Path | None = None) -> list[Scene]:
     cases, console = list(cases), Console(stderr=True)
     with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
         try:
@@ -71,20 +73,36 @@ def make_scenes(
     ]
 
 
-def _scales(case: Case, config: CascadeConfig) -> list[int]:
-    return [level.scale for level in config.levels] if case.whole else [1]
+def _scales(case: Case, config: Config) -> list[int]:
+    if case.whole and isinstance(config, CascadeConfig):
+        return [level.scale for level in config.levels]
+    return [1]
 
 
-def _prepared(case: Case, config: CascadeConfig, cache: Path | None) -> list[Scene] | Path:
+def _grid(volume: Volume, config: Config, whole: bool) -> Grid:
+    if isinstance(config, CascadeConfig):
+        return prepare(volume, config, masked=whole)
+    check_hounsfield(volume)
+    (values, frame), (low, high) = resample_slices(volume, config), config.window
+    return Grid(values.sub_((low + high) / 2).mul_(2 / (high - low)), frame, None)
+
+
+def _grid_settings(config: Config) -> tuple:
+    """All that `_grid` depends on, so that other changes to a recipe keep the cache."""
+    if isinstance(config, CascadeConfig):
+        return config.organ, config.spacing_mm, config.window, config.normalisation, config.reach_mm
+    return config.window, config.pixel_mm, config.slice_mm, config.longest_side, config.slices
+
+
+def _prepared(case: Case, config: Config, cache: Path | None) -> list[Scene] | Path:
     """The scenes themselves, or the folder in the cache that holds them."""
     scales = _scales(case, config)
     with naming(case.id):
         if isinstance(case.scan, Volume) or cache is None:
             volume = case.volume
-            grid, shape = prepare(volume, config, masked=case.whole), np.array(volume.voxels.shape)
+            grid, shape = _grid(volume, config, case.whole), np.array(volume.voxels.shape)
             return [Scene(case, volume.frame, shape, grid.coarsened(it)) for it in scales]
-        settings = config.organ, config.spacing_mm, config.window, config.normalisation
-        key = repr((settings, config.reach_mm, scales, stamps(case.scan.files)))
+        key = repr((_grid_settings(config), scales, stamps(case.scan.files)))
         folder = cache / hashlib.sha256(key.encode()).hexdigest()[:24]
         if not (folder / "frames.npz").exists():
             cache.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -92,9 +110,11 @@ def _prepared(case: Case, config: CascadeConfig, cache: Path | None) -> list[Sce
     return folder
 
 
-def _cached(case: Case, config: CascadeConfig, folder: Path) -> list[Scene]:
-    distance, frame = _mapped(folder, "region", torch.float32)
-    region = Region(distance.numpy(), frame)
+def _cached(case: Case, config: Config, folder: Path) -> list[Scene]:
+    region = None
+    if isinstance(config, CascadeConfig):
+        distance, frame = _mapped(folder, "region", torch.float32)
+        region = Region(distance.numpy(), frame)
     grids = (
         Grid(*_mapped(folder, str(it), torch.float16), region, it) for it in _scales(case, config)
     )
@@ -102,13 +122,13 @@ def _cached(case: Case, config: CascadeConfig, folder: Path) -> list[Scene]:
         return [Scene(case, Frame(frames["native"]), frames["shape"], it) for it in grids]
 
 
-def _store(volume: Volume, config: CascadeConfig, scales: list[int], folder: Path) -> None:
-    grid = prepare(volume, config)
-    assert grid.region
+def _store(volume: Volume, config: Config, scales: list[int], folder: Path) -> None:
+    grid = _grid(volume, config, whole=True)
     folder.mkdir(exist_ok=True)
     grids = {str(scale): grid.coarsened(scale) for scale in scales}
     parts = {name: (it.values.half().numpy(), it.frame) for name, it in grids.items()}
-    parts["region"] = grid.region.distance.astype(np.float32), grid.region.frame
+    if grid.region:
+        parts["region"] = grid.region.distance.astype(np.float32), grid.region.frame
     frames: dict = {"native": volume.affine, "shape": volume.voxels.shape}
     for name, (array, frame) in parts.items():
         write_bytes(folder / f"{name}.raw", array.tobytes())

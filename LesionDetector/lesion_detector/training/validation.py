@@ -1,20 +1,23 @@
-"""Measuring a cascade on held-out cases."""
+"""Measuring a detector on held-out cases."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special, stats
 
 from ..cascade.candidates import Candidates
 from ..cascade.detector import Cascade
-from ..cascade.grid import prepare
 from ..errors import naming
 from ..evaluation.froc import Froc, froc, threshold_for
 from ..evaluation.matching import match
 from .cases import Case, Lesion
+
+if TYPE_CHECKING:
+    from ..api import Detector
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Outcome:
 
 
 def score_cases(
-    cascade: Cascade, cases: Iterable[Case], hit_mm: float | None = None
+    detector: Detector, cases: Iterable[Case], hit_mm: float | None = None
 ) -> list[Outcome]:
     """A hit lies within `hit_mm` of the centre or, without it, within the lesion's radius."""
     outcomes = []
@@ -39,21 +42,21 @@ def score_cases(
         lesions = [lesion for lesion in case.lesions if lesion.label == 1]
         truth = _spheres([replace(it, diameter_mm=2 * hit_mm) if hit_mm else it for it in lesions])
         ignored = _spheres([lesion for lesion in case.lesions if lesion.label < 1])
-        volume = case.volume
         with naming(case.id):
-            found, _ = cascade(volume, masked=case.whole)
-        grid = prepare(volume, cascade.config, cascade.hardware.device, case.whole).on(
-            cascade.hardware
-        )
-        passed = Candidates.joined(
-            [cascade.screen(grid.coarsened(it.scale), it)[0] for it in cascade.config.levels]
-        )
-        screened = match(_marks(passed), truth, ignored, len(passed))[0] > 0
-        hits, false = match(_marks(found), truth, ignored)
-        outcomes.append(
-            Outcome(case, lesions, hits, false, screened, len(passed), _marks(found)[:, 3])
-        )
+            found, passed = _search(detector, case)
+        screened = match(passed, truth, ignored, len(passed))[0] > 0
+        hits, false = match(found, truth, ignored)
+        outcomes.append(Outcome(case, lesions, hits, false, screened, len(passed), found[:, 3]))
     return outcomes
+
+
+def _search(detector: Detector, case: Case) -> tuple[np.ndarray, np.ndarray]:
+    """The final marks, and those of stage one."""
+    if isinstance(detector, Cascade):
+        search = detector(case.volume, masked=case.whole)
+        return _marks(search.found), _marks(search.screened)
+    rows = [(*it.centre, it.probability) for it in detector.find(case.volume)[0]]
+    return (np.reshape(rows, (-1, 4)),) * 2
 
 
 def false_marks(outcomes: Sequence[Outcome]) -> list[np.ndarray]:
