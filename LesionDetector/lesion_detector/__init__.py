@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .findings import Finding, Findings
     from .imaging.volume import Volume
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Finding", "Findings", "Refusal", "Volume", "detect"]
 
 _HOMES = {

@@ -1,17 +1,21 @@
 """Whether reviewing a few scans of an unfamiliar kind cuts false positives on others of that kind.
 
-The kind is simulated: 5 mm slices, noise and a sharpened kernel. The reader is simulated too, by
-the labels of the train scans. Val scans set the threshold, and the test split measures it.
+./run benchmark adaptation [microbleed] [lung]
+
+The kind is simulated, and so is the reader, by the labels of the train scans. The val split sets
+the threshold, and the test split measures it.
 """
 
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from benchmarks.robustness import CHANGES
-from lesion_detector import detect
+from lesion_detector import Volume, detect
 from lesion_detector.api import load_detector
 from lesion_detector.cascade.detector import Cascade
 from lesion_detector.hardware import choose_hardware
@@ -23,6 +27,7 @@ from lesion_detector.training.cases import distance_to_lesions
 from lesion_detector.training.recipe import read_recipe
 from lesion_detector.training.scenes import make_scenes
 from lesion_detector.training.site import Site
+from lesion_detector.training.valdo import ValdoSample
 from lesion_detector.training.validation import (
     describe_false,
     describe_froc,
@@ -30,60 +35,76 @@ from lesion_detector.training.validation import (
     score_cases,
     tuned_threshold,
 )
-from shared import LUNG
+from shared import BRAIN, LUNG
 
 REVIEWED_FROM = 0.5
 
 
-def unfamiliar(case):
-    volume = case.volume
+def sharp_brain(volume):
+    voxels = volume.voxels.astype(np.float32)
+    blurred = ndimage.gaussian_filter(voxels, (0, *(1 / volume.frame.spacing[1:])))
+    return Volume(np.maximum(3 * voxels - 2 * blurred, 0), volume.affine)
+
+
+def coarse_chest(volume):
     for name in ("5 mm slices", "50 HU of noise", "sharpened"):
         volume = CHANGES[name](volume)
-    return replace(case, scan=volume)
+    return volume
 
 
-def reviewed(case):
-    centres = np.array([it.centre for it in detect(case.volume, threshold=REVIEWED_FROM)]).reshape(
-        -1, 3
-    )
-    return replace(
-        case, rejected=list(centres[distance_to_lesions(centres, case.lesions) > 2]) * case.complete
-    )
+def brains(split):
+    sample = ValdoSample(BRAIN)
+    cases = [*sample.brains(split), *(sample.slabs(split) if split != "train" else ())]
+    return [replace(it, scan=sharp_brain(it.volume)) for it in cases if it.complete]
 
 
-def main():
-    model, recipe, hardware = read_info("lung"), read_recipe("lung-tune"), choose_hardware()
-    site = Site(
-        [reviewed(unfamiliar(it)) for it in lidc.read_scans(LUNG, ["train"]) if it.lesions], "lung"
-    )
+def chests(split):
+    scans = list(lidc.read_scans(LUNG, [split]))
+    cases = [it for it in scans if (it.lesions if split == "train" else it.complete)]
+    cases += lidc.read_cubes(LUNG, [split]) if split == "test" else []
+    return [replace(it, scan=coarse_chest(it.volume)) for it in cases]
+
+
+def reviewed(case, name):
+    found = detect(case.volume, name, threshold=REVIEWED_FROM)
+    centres = np.reshape([it.centre for it in found], (-1, 3))
+    false = centres[distance_to_lesions(centres, case.lesions) > 2]
+    return replace(case, rejected=list(false) * case.complete)
+
+
+def adapt(name, cases_of):
+    model, recipe, hardware = read_info(name), read_recipe(f"{name}-tune"), choose_hardware()
+    site = Site([reviewed(it, name) for it in cases_of("train")], model.organ)
     lesions = sum(it.label > 0 for case in site.cases for it in case.lesions)
-    print(
-        f"{len(site.cases)} scans, {lesions} lesions,",
-        f"{sum(len(it.rejected) for it in site.cases)} rejected marks",
-    )
+    rejected = sum(len(it.rejected) for it in site.cases)
+    print(f"{name}: {len(site.cases)} scans, {lesions} lesions, {rejected} rejected marks")
     with tempfile.TemporaryDirectory() as folder:
         scenes = make_scenes(site.cases, recipe.cascade)
         tuned = train_cascade(
             recipe, scenes, site.inserter(recipe), hardware, Path(folder), load_networks(model)
         )
-    val, scans = (
-        [unfamiliar(it) for it in lidc.read_scans(LUNG, [split]) if it.complete]
-        for split in ("val", "test")
-    )
-    cubes = [unfamiliar(it) for it in lidc.read_cubes(LUNG, ["test"])]
     cascades = load_detector(model), Cascade(tuned, hardware)
-    chosen = tuned_threshold(
-        *(score_cases(it, val) for it in cascades), model.threshold, recipe.false_positives_per_scan
+    val, test = (
+        [score_cases(it, cases, site.hit_mm) for it in cascades]
+        for cases in map(cases_of, ("val", "test"))
     )
-    for cascade, threshold in zip(cascades, (model.threshold, chosen), strict=True):
-        outcomes = score_cases(cascade, cubes + scans)
-        found = outcomes[: len(cubes)]
-        print(
-            f"at {threshold}: found {describe_share(it.hits >= threshold for it in found)},",
-            f"false positives {describe_false(outcomes, threshold)}",
-        )
-        print(f"  {describe_froc(found, outcomes, (1, 4))}", flush=True)
+    chosen = tuned_threshold(*val, model.threshold, recipe.false_positives_per_scan)
+    for split, runs in (("val", val), ("test", test)):
+        for when, outcomes, threshold in zip(
+            ("before", "after"), runs, (model.threshold, chosen), strict=True
+        ):
+            # A whole chest's nodules are among the cubes too.
+            lesions = [it for it in outcomes if name != "lung" or not it.case.whole]
+            print(
+                f"  {split}, {when}, at {threshold}:",
+                f"found {describe_share(it.hits >= threshold for it in lesions)},",
+                f"false positives {describe_false(outcomes, threshold)}\n   ",
+                describe_froc(lesions, outcomes, (1, 3)),
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
-    main()
+    kinds = {"microbleed": brains, "lung": chests}
+    for name in sys.argv[1:] or kinds:
+        adapt(name, kinds[name])

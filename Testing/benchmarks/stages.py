@@ -56,8 +56,8 @@ def hooks(detector):
 
         return [
             ("resampling", vars(context), "prepare_slices"),
-            ("backbone", detector.network, "encode"),
-            ("proposals and head", detector.network, "boxes"),
+            *((it.config.backbone, it, "encode") for it in detector.members),
+            *(("proposals and heads", it, "boxes") for it in detector.members),
             ("linking", vars(context), "link"),
         ]
     return [

@@ -50,7 +50,7 @@ def test_the_papers_network():
         {"images": 1, "slices_per_image": 11},
         {"images": 1, "head": "roi-pool"},
         {"images": 9},
-        {"sampled_anchors": 0, "anchor_pixels": [28], "anchor_ratios": [1]},
+        {"backbone": "convnext", "sampled_anchors": 0, "anchor_pixels": [28], "anchor_ratios": [1]},
     ],
 )
 def test_every_variant_has_four_losses_that_reach_every_slice(variant):
@@ -73,18 +73,23 @@ def test_the_dense_loss_raises_lesions_lowers_background_and_leaves_ignored_boxe
     assert logits.grad.sign().tolist() == [[-1, 1, 0]] and box == pytest.approx(0, abs=1e-5)
 
 
-def test_a_mirrored_search_gives_mirrored_boxes_for_a_mirrored_slice():
+def test_a_partner_that_agrees_changes_nothing_and_a_silent_one_halves_the_scores():
     torch.manual_seed(0)
-    network, values = ContextNetwork(replace(SMALL, mirrored=True)).eval(), torch.randn(1, 48, 56)
-    torch.nn.init.normal_(network.outputs.weight, std=0.05)
-    plain, flipped = (
-        next(ContextDetector(network, PLAIN).boxes(it)) for it in (values, values.flip(2))
+    pair = ContextNetwork(replace(SMALL, partner={"head_width": 32})).eval()
+    torch.nn.init.normal_(pair.outputs.weight, std=0.05)
+    pair.partner.load_state_dict(pair.state_dict(), strict=False)
+    values = torch.randn(1, 48, 56)
+    alone, together = (
+        next(ContextDetector(it, PLAIN).boxes(values)) for it in (pair.partner, pair)
     )
-    flipped[:, [0, 2]] = 56 - flipped[:, [2, 0]]
-    assert len(plain) and np.allclose(plain, flipped, atol=1e-3)
+    assert len(alone) and np.allclose(alone, together, atol=1e-3)
+    pair.partner.outputs.bias.data[0] = 50
+    assert np.allclose(next(ContextDetector(pair, PLAIN).boxes(values))[0, 4], alone[0, 4] / 2)
+    with pytest.raises(ValueError, match="its own window"):
+        replace(SMALL, partner={"window": [0, 1]})
 
 
-def test_two_views_are_averaged_and_a_lone_box_is_halved():
+def test_two_networks_boxes_are_averaged_and_a_lone_box_is_halved():
     first = np.array([[0, 0, 20, 20, 0.6], [50, 50, 70, 70, 0.5]])
     joined = agreed(first, np.array([[2, 2, 22, 22, 0.6]]))
     assert np.allclose(joined, [[1, 1, 21, 21, 0.6], [50, 50, 70, 70, 0.25]])
@@ -116,7 +121,9 @@ def test_reusing_features_equals_recomputing_them(depth, monkeypatch):
     network, values = ContextNetwork(SMALL).eval(), torch.randn(depth, 48, 56)
     torch.nn.init.normal_(network.outputs.weight, std=0.05)
     detector, encoded = ContextDetector(network, PLAIN), []
-    detector.network.backbone.register_forward_hook(lambda _, given, out: encoded.append(len(out)))
+    detector.members[0].backbone.register_forward_hook(
+        lambda _, given, out: encoded.append(len(out))
+    )
     for key, boxes in enumerate(detector.boxes(values)):
         with torch.no_grad():
             features, maps = network.encode(around(values, key, 9).view(3, 3, 48, 56))

@@ -60,32 +60,20 @@ def test_the_tuned_path_agrees_with_plain_float32(name, scan, slices, device):
 
 
 @pytest.mark.parametrize(
-    ("name", "implied"),
+    ("make", "implied"),
     [
-        ("microbleed", {"screening_weight": 0}),
-        ("body", {"mirrored": False}),
+        (lambda: load_networks(read_info("microbleed")), {"screening_weight": 0}),
+        (
+            lambda: ContextNetwork(ContextConfig(backbone="resnet18", head_width=32)),
+            {"anchor_ratios": [0.5, 1, 2], "partner": {}},
+        ),
     ],
 )
-def test_format_1_opens_with_the_settings_that_it_implied(tmp_path, name, implied):
-    model = read_info(name)
-    config = {key: value for key, value in model.config.items() if key not in implied}
-    (path := tmp_path / "old.safetensors").write_bytes(
-        rewritten(model.path.read_bytes(), format_version=1, config=config)
-    )
-    assert load_networks(read_info(path)).config == replace(load_networks(model).config, **implied)
-
-
-def test_a_context_network_of_format_1_keeps_its_three_anchor_shapes(tmp_path):
-    save_model(
-        path := tmp_path / "old.safetensors",
-        ContextNetwork(ContextConfig(backbone="resnet18", head_width=32)),
-        "old",
-        0.5,
-        {},
-    )
-    config = {key: it for key, it in read_info(path).config.items() if key != "anchor_ratios"}
+def test_format_1_opens_with_the_settings_that_it_implied(tmp_path, make, implied):
+    save_model(path := tmp_path / "old.safetensors", networks := make(), "old", 0.5, {})
+    config = {key: it for key, it in read_info(path).config.items() if key not in implied}
     path.write_bytes(rewritten(path.read_bytes(), format_version=1, config=config))
-    assert load_networks(read_info(path)).config.anchor_ratios == [0.5, 1, 2]
+    assert load_networks(read_info(path)).config == replace(networks.config, **implied)
 
 
 def rewritten(content, **changes):

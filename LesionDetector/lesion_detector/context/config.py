@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
+
+SHARED_BY_PARTNERS = {"images", "slices_per_image", "window", "pixel_mm", "slice_mm", "partner"}
 
 
 @dataclass(frozen=True)
 class ContextConfig:
     organ: str = "body"
-    backbone: str = "vgg16"  # or "resnet18"
+    backbone: str = "vgg16"  # or "resnet18" or "convnext"
     images: int = 3  # the paper's M
     slices_per_image: int = 3  # 1 has no context; more than 3 is data-level fusion
     head: str = "psroi-pool"  # or "psroi-align", or Faster R-CNN's "roi-pool"
@@ -27,12 +30,17 @@ class ContextConfig:
     box_loss_beta: float = 1.0
     box_loss_weight: float = 10.0
     objectness_weight: float = 0.0  # the proposal's share in a box's logit
-    mirrored: bool = False  # whether each slice is also searched in its mirror image
     box_margin_mm: float = 4.0  # DeepLesion's boxes stand 5 pixels off the lesion
+    # What differs in a second network, whose boxes are averaged with the first's.
+    partner: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.images not in (1, 3, 5, 7, 9) or self.slices_per_image % 2 == 0:
             raise ValueError("images must be odd and at most 9, and slices_per_image odd")
+        if shared := self.partner.keys() & SHARED_BY_PARTNERS:
+            raise ValueError(
+                f"a partner sees the same slices, so it cannot have its own {min(shared)}"
+            )
 
     @property
     def slices(self) -> int:

@@ -21,12 +21,12 @@ from .slices import around, prepare_slices
 class ContextDetector:
     def __init__(self, network: ContextNetwork, hardware: Hardware):
         self.config, self.hardware = network.config, hardware
-        self.network = network = (
-            copy.deepcopy(network).eval().requires_grad_(False).to(hardware.device)
-        )
-        fuse_batch_norms(network.backbone)
-        for part in (network.backbone, network.proposer, network.conv6, network.fc7):
-            part.to(dtype=hardware.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = copy.deepcopy(network).eval().requires_grad_(False).to(hardware.device)
+        self.members = network.members
+        for member in self.members:
+            fuse_batch_norms(member.backbone)
+            for part in (member.backbone, member.proposer, member.conv6, member.fc7):
+                part.to(dtype=hardware.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def find(self, volume: Volume, progress: Progress = silent) -> tuple[list[Finding], None]:
         progress(0.0, "Preparing the scan")
@@ -43,13 +43,13 @@ class ContextDetector:
 
     def boxes(self, values: torch.Tensor, keys: range | None = None) -> Iterator[np.ndarray]:
         """Each key slice's boxes."""
-        keys = keys or range(len(values))
-        if not self.config.mirrored:
-            return self._boxes(values, keys, mirrored=False)
-        return map(agreed, *(self._boxes(values, keys, it) for it in (False, True)))
+        views = [self._boxes(it, values, keys or range(len(values))) for it in self.members]
+        return map(agreed, *views) if self.config.partner else views[0]
 
     @torch.inference_mode()
-    def _boxes(self, values: torch.Tensor, keys: range, mirrored: bool) -> Iterator[np.ndarray]:
+    def _boxes(
+        self, network: ContextNetwork, values: torch.Tensor, keys: range
+    ) -> Iterator[np.ndarray]:
         """An image is encoded once, and dropped after its last use."""
         depth = self.config.slices_per_image
         offsets = (depth * (np.arange(self.config.images) - self.config.images // 2)).tolist()
@@ -60,14 +60,10 @@ class ContextDetector:
             while key + offsets[-1] not in encoded:
                 centres, waiting = waiting[:batch], waiting[batch:]
                 images = torch.stack([around(values, centre, depth) for centre in centres])
-                images = images.flip(3) if mirrored else images
-                features, maps = self.network.encode(images.to(self.hardware.dtype))
+                features, maps = network.encode(images.to(self.hardware.dtype))
                 encoded.update(
                     zip(centres, zip(features.split(1), maps.split(1), strict=True), strict=True)
                 )
             context = [encoded[key + offset][1] for offset in offsets]
-            boxes = self.network.boxes(encoded[key][0], context, values.shape[1:]).cpu().numpy()
-            if mirrored:
-                boxes[:, [0, 2]] = values.shape[2] - boxes[:, [2, 0]]
-            yield boxes
+            yield network.boxes(encoded[key][0], context, values.shape[1:]).cpu().numpy()
             del encoded[key + offsets[0]]

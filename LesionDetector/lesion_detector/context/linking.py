@@ -1,10 +1,11 @@
-"""Joining the boxes of two views of a slice, and those of neighbouring slices into findings."""
+"""Joining the boxes of two networks, and those of neighbouring slices into findings."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import optimize
 
 from ..evaluation.boxes import overlaps
 from ..findings import Finding
@@ -17,18 +18,19 @@ MAX_FINDINGS = 200
 
 
 def agreed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The mean of two views' boxes. One that the other view lacks keeps half its score."""
-    boxes, same = np.vstack([first, second]), overlaps(first[:, :4], second[:, :4])
-    free, joined = np.ones(len(boxes), bool), []
-    alike = np.block([[np.eye(len(first)), same], [same.T, np.eye(len(second))]]) > SAME_OBJECT_IOU
-    ranked = np.argsort(-boxes[:, 4], kind="stable")
-    for best in ranked.tolist():
-        if free[best]:
-            rows = ranked[(alike[best] & free)[ranked]]
-            free[rows] = False
-            corners, scores = boxes[rows[:2], :4], boxes[rows[:2], 4]
-            joined.append([*(scores @ corners / scores.sum()), scores.sum() / 2])
-    return np.reshape(joined, (-1, 5))
+    """The mean of two networks' boxes in a slice. One that the other lacks keeps half its score."""
+    same = overlaps(first[:, :4], second[:, :4])
+    gains = (same > SAME_OBJECT_IOU) * same * np.outer(first[:, 4], second[:, 4])
+    rows, columns = optimize.linear_sum_assignment(gains, maximize=True)
+    paired = gains[rows, columns] > 0
+    pairs = np.stack([first[rows[paired]], second[columns[paired]]])
+    scores = pairs[..., 4:]
+    joined = np.hstack([(pairs[..., :4] * scores).sum(0) / scores.sum(0), scores.sum(0)])
+    boxes = np.vstack(
+        [joined, np.delete(first, rows[paired], 0), np.delete(second, columns[paired], 0)]
+    )
+    boxes[:, 4] /= 2
+    return boxes[np.argsort(-boxes[:, 4], kind="stable")]
 
 
 def link(slices: Sequence[np.ndarray], frame: Frame, margin_mm: float) -> list[Finding]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -69,6 +70,13 @@ class ContextNetwork(nn.Module):
         self.regions = RoIHeads(
             None, None, None, 0.5, 0.5, config.sampled_regions, 0.25, (1, 1, 1, 1), 0, 0.3, 100
         )
+        self.partner: ContextNetwork | None = None
+        if config.partner:
+            self.partner = ContextNetwork(replace(config, **config.partner, partner={}))
+
+    @property
+    def members(self) -> list[ContextNetwork]:
+        return [self, self.partner] if self.partner else [self]
 
     def encode(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Each image's Conv5 features, and the maps that regions are pooled from."""

@@ -33,14 +33,15 @@ def train_context(
 ) -> ContextNetwork:
     torch.manual_seed(recipe.seed)
     network = parent or ContextNetwork(recipe.context)
-    if not parent:
-        start_from(network.backbone, _imagenet(network.backbone.imagenet))
+    for member in network.members if not parent else ():
+        start_from(member.backbone, _imagenet(member.backbone.imagenet))
     network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def loss_of(batch: Batch) -> torch.Tensor:
         truth, ignored = ([it.to(hardware.device) for it in boxes] for boxes in batch[1:])
-        losses = network(batch.stacks.to(hardware.device), truth, ignored)
-        return torch.stack(list(losses.values())).sum()
+        stacks = batch.stacks.to(hardware.device)
+        losses = (member(stacks, truth, ignored).values() for member in network.members)
+        return torch.stack([loss for own in losses for loss in own]).sum()
 
     fit(
         network,

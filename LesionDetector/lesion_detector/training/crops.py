@@ -98,6 +98,7 @@ class CropSampler:
         angle = np.radians(rng.uniform(-1, 1) * crops.turn_degrees)
         step = config.pixel_mm / key.pixel_mm / np.exp(rng.uniform(*np.log(crops.zoom)))
         pull = step * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        pull = pull @ (np.eye(2) + rng.normal(0, crops.skew, (2, 2)))
         pull[:, 0] *= -1 if rng.random() < crops.mirror_share else 1
         # Crops lean towards the middle of the slice, where the body is.
         focus, reach = rng.choice(key.foci), side * rng.uniform(0.15, 0.42)

@@ -119,7 +119,7 @@ def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     for name, parameter in network.named_parameters():
         share = math.prod(it for key, it in schedule.multipliers.items() if key in name)
         if parameter.requires_grad_(share > 0).requires_grad:
-            alike[share, schedule.weight_decay * (parameter.ndim > 1)].append(parameter)
+            alike[share, schedule.weight_decay * (parameter.squeeze().ndim > 1)].append(parameter)
     groups = [
         {"params": parameters, "multiplier": share, "weight_decay": decay}
         for (share, decay), parameters in alike.items()

@@ -47,7 +47,6 @@ class PatchSchedule(Schedule):
     location_weight: float
     location_beta: float
     filtering: bool
-    label_power: float = 1.0  # above 1, lowers the labels of doubtful lesions
 
 
 @dataclass(frozen=True)
@@ -98,6 +97,7 @@ class Crops:
     turn_degrees: float
     mirror_share: float
     contrast: float
+    skew: float = 0.0  # the standard deviation of stretching and shearing
     inserted_share: float = 0.0  # of the crops, that are offered a simulated lesion
 
 
@@ -151,5 +151,8 @@ def _fields(name: str | Path) -> dict:
 
 
 def _overlaid(base: dict, changes: dict) -> dict:
-    nested = {key for key, value in changes.items() if isinstance(value, dict)} & base.keys()
+    """An empty table clears the base's."""
+    nested = {
+        key for key, value in changes.items() if isinstance(value, dict) and value
+    } & base.keys()
     return base | changes | {key: _overlaid(base[key], changes[key]) for key in nested}

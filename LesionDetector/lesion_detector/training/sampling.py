@@ -132,7 +132,6 @@ class Sampler:
         shifts_mm = rng.uniform(-1, 1, (count, 3)) * reach_mm
         patches, zoom = self.augmenter(torch.from_numpy(cubes), offsets_mm, shifts_mm, rng)
         targets = encode(shifts_mm, diameters_mm * zoom, self.patch_mm)
-        labels **= self.schedule.label_power
         return patches[:, None], torch.tensor(labels).float(), torch.tensor(targets).float()
 
     def _cut(

@@ -21,9 +21,11 @@ from .sampling import Inserted
 from .scenes import Scene
 
 FAINTEST = 0.8  # a spot must take the signal below this share, or no reader would mark it
+PLAIN = 0.55  # below this share every reader would
 LARGEST_MM = 10.0
 VESSEL_REACH_MM = 15.0
-MIMIC_SHARE = 0.35
+MIMIC_SHARE = 0.25
+FLUID = 0.22  # where the brain's level is 0 and twice that is 1
 BANK_SIZE = 400
 
 
@@ -133,16 +135,22 @@ class MicrobleedInserter:
         middle = (np.array(cube.shape) - 1) / 2
         k, j, i = middle.astype(int)
         site = cube[k : k + 2, j - 2 : j + 4, i - 2 : i + 4]
-        if site.min() < -0.5 or site.mean() > 0.35:  # not parenchyma, which lies near 0
+        if site.min() < -0.5:  # parenchyma lies near 0
             return None
         spacing = tuple(scene.native.spacing.round(1).tolist())
         simulated = self._bank(spacing, int(rng.integers(BANK_SIZE)))
+        # A spot that fluid surrounds is a vessel, or calcium in the pineal gland or a plexus.
+        fluid = np.mean(cube[k : k + 2, j - 4 : j + 6, i - 4 : i + 6] > FLUID)
+        if fluid > 0.4 or not simulated.diameter_mm:
+            label = 0.0
+        else:
+            label = np.interp(simulated.factor.min(), [PLAIN, FAINTEST], [1, 0.6]) * (1 - fluid)
         start = np.round(middle - simulated.centre).astype(int)
         cube += 1
         multiply_into(cube, simulated.factor, start)
         cube -= 1
         offset_mm = (start + simulated.centre - middle) * self.config.spacing
-        return float(simulated.diameter_mm > 0), offset_mm, max(simulated.diameter_mm, 1)
+        return label, offset_mm, max(simulated.diameter_mm, 1)
 
     def _simulate(self, spacing: tuple[float, ...], number: int) -> Simulated:
         make = mimic if number < MIMIC_SHARE * BANK_SIZE else microbleed
