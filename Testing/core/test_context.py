@@ -91,9 +91,9 @@ def test_a_partner_that_agrees_changes_nothing_and_a_silent_one_halves_the_score
 
 def test_two_networks_boxes_are_averaged_and_a_lone_box_is_halved():
     first = np.array([[0, 0, 20, 20, 0.6], [50, 50, 70, 70, 0.5]])
-    joined = agreed(first, np.array([[2, 2, 22, 22, 0.6]]))
+    joined = agreed(first, np.array([[2, 2, 22, 22, 0.6]]), 0.5)
     assert np.allclose(joined, [[1, 1, 21, 21, 0.6], [50, 50, 70, 70, 0.25]])
-    assert agreed(np.empty((0, 5)), np.empty((0, 5))).shape == (0, 5)
+    assert agreed(np.empty((0, 5)), np.empty((0, 5)), 0.5).shape == (0, 5)
 
 
 def test_a_simulated_lesion_fills_its_box_and_only_in_even_tissue():

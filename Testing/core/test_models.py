@@ -65,7 +65,7 @@ def test_the_tuned_path_agrees_with_plain_float32(name, scan, slices, device):
         (lambda: load_networks(read_info("microbleed")), {"screening_weight": 0}),
         (
             lambda: ContextNetwork(ContextConfig(backbone="resnet18", head_width=32)),
-            {"anchor_ratios": [0.5, 1, 2], "partner": {}},
+            {"anchor_ratios": [0.5, 1, 2], "partner": {}, "partner_share": 0.5},
         ),
     ],
 )

@@ -65,6 +65,12 @@ def test_key_slices_of_a_scan_give_boxes_around_its_lesions_in_every_crop():
     assert sum(map(len, batch.ignored))
 
 
+def test_an_empty_table_clears_that_of_the_base(tmp_path):
+    (path := tmp_path / "alone.toml").write_text('base = "body"\n[context]\npartner = {}')
+    assert read_recipe("body").context.partner
+    assert read_recipe(path).context == replace(read_recipe("body").context, partner={})
+
+
 def test_multipliers_scale_a_layers_rate_or_freeze_it(tmp_path):
     network = torch.nn.ModuleDict({it: torch.nn.Linear(1, 1) for it in ("plain", "fast", "kept")})
     before = [it.weight.item() for it in network.values()]

@@ -33,6 +33,7 @@ class ContextConfig:
     box_margin_mm: float = 4.0  # DeepLesion's boxes stand 5 pixels off the lesion
     # What differs in a second network, whose boxes are averaged with the first's.
     partner: dict[str, Any] = field(default_factory=dict)
+    partner_share: float = 0.5
 
     def __post_init__(self) -> None:
         if self.images not in (1, 3, 5, 7, 9) or self.slices_per_image % 2 == 0:

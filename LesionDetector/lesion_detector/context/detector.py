@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -44,7 +45,11 @@ class ContextDetector:
     def boxes(self, values: torch.Tensor, keys: range | None = None) -> Iterator[np.ndarray]:
         """Each key slice's boxes."""
         views = [self._boxes(it, values, keys or range(len(values))) for it in self.members]
-        return map(agreed, *views) if self.config.partner else views[0]
+        return (
+            map(agreed, *views, repeat(self.config.partner_share))
+            if self.config.partner
+            else views[0]
+        )
 
     @torch.inference_mode()
     def _boxes(

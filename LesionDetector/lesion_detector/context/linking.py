@@ -17,8 +17,9 @@ EXTENT_SHARE = 0.4  # of its best score, that a slice needs to count towards a l
 MAX_FINDINGS = 200
 
 
-def agreed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The mean of two networks' boxes in a slice. One that the other lacks keeps half its score."""
+def agreed(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
+    """The mean of two networks' boxes, with `share` for the second. A missing box scores 0."""
+    first, second = first * [1, 1, 1, 1, 1 - share], second * [1, 1, 1, 1, share]
     same = overlaps(first[:, :4], second[:, :4])
     gains = (same > SAME_OBJECT_IOU) * same * np.outer(first[:, 4], second[:, 4])
     rows, columns = optimize.linear_sum_assignment(gains, maximize=True)
@@ -29,7 +30,6 @@ def agreed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     boxes = np.vstack(
         [joined, np.delete(first, rows[paired], 0), np.delete(second, columns[paired], 0)]
     )
-    boxes[:, 4] /= 2
     return boxes[np.argsort(-boxes[:, 4], kind="stable")]
 
 
