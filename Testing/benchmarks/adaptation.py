@@ -93,8 +93,8 @@ def adapt(name, cases_of):
         for when, outcomes, threshold in zip(
             ("before", "after"), runs, (model.threshold, chosen), strict=True
         ):
-            # A whole chest's nodules are among the cubes too.
-            lesions = [it for it in outcomes if name != "lung" or not it.case.whole]
+            # A test chest's nodules are among the cubes too.
+            lesions = [it for it in outcomes if name != "lung" or it.case.whole == (split == "val")]
             print(
                 f"  {split}, {when}, at {threshold}:",
                 f"found {describe_share(it.hits >= threshold for it in lesions)},",

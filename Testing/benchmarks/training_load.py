@@ -22,13 +22,16 @@ from lesion_detector.training.scenes import make_scenes
 from shared import LUNG
 
 
+COUNTS = (100, 888)
+
+
 def private_gib():
     """Mapped cache pages are left out: the system takes them back when it needs to."""
     return int(re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 2**20
 
 
 def main():
-    recipe, rng = read_recipe("lung").capped(60), np.random.default_rng(0)
+    recipe, rng = read_recipe("lung").capped(25), np.random.default_rng(0)
     config, schedule = recipe.cascade.discrimination, recipe.discrimination
     case = next(it for it in lidc.read_scans(LUNG, ["train"]) if it.id.endswith("0004"))
     first = round(case.volume.frame.to_index(case.lesions[0].centre)[0]) - 16
@@ -38,7 +41,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder, cases = Path(name), []
         write_file(part, folder / "scan.nrrd")
-        for count in (100, 888):
+        for count in COUNTS:
             for number in range(len(cases), count):
                 os.link(folder / "scan.nrrd", path := folder / f"{number}.nrrd")
                 cases.append(
@@ -68,8 +71,14 @@ def main():
                 )
             )
 
-        seconds("warm", lambda rng: batches[0])
-        bare, fed = seconds("bare", lambda rng: batches[0]), seconds("fed", sampler)
+        ready = [it.contiguous() for it in batches[0]]
+        seconds("warm", lambda rng: ready)
+        # In turns, so that a busy spell of the machine falls on both.
+        turns = [
+            (seconds(f"bare {turn}", lambda rng: ready), seconds(f"fed {turn}", sampler))
+            for turn in range(5)
+        ]
+        bare, fed = np.median(turns, axis=0)
         print(
             f"{schedule.steps * schedule.batch / fed:.0f} patches a second,",
             f"{bare / fed:.0%} of the bare network's",

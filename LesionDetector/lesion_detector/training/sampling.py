@@ -122,11 +122,12 @@ class Sampler:
                 labels[row], offsets_mm[row], diameters_mm[row] = inserted
                 to_insert -= 1
         if np.ptp(self.augmenter.cube) == 0 and np.ptp(self.config.spacing) == 0:
-            for row in np.flatnonzero(
-                rng.random(count) < self.augmentation.swap_axes_share
-            ).tolist():
-                order = rng.permutation(3)
-                cubes[row], offsets_mm[row] = cubes[row].transpose(order), offsets_mm[row, order]
+            # The in-plane turn already swaps y with x, so depth need only swap with one of them.
+            swapped = rng.random(count) < self.augmentation.swap_axes_share * 2 / 3
+            for row in np.flatnonzero(swapped).tolist():
+                axis = int(rng.integers(1, 3))
+                cubes[row] = cubes[row].swapaxes(0, axis)
+                offsets_mm[row, [0, axis]] = offsets_mm[row, [axis, 0]]
 
         reach_mm = np.maximum(self.schedule.shift_mm, 0.17 * diameters_mm)[:, None]
         shifts_mm = rng.uniform(-1, 1, (count, 3)) * reach_mm
