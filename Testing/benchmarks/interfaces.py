@@ -12,6 +12,8 @@ from builders import command, findings_at
 from lesion_detector.tables import read_table
 from shared import LUNG, unpack_series
 
+LOOKING_SECONDS = 5  # from choosing a model to the first click
+
 
 def time_command(model, file, device):
     """Warm is what each further scan adds to one command."""
@@ -32,7 +34,8 @@ def open_panel(host, model):
     opening = timed(lambda: (host.load_module(), host.enter()))
     panel = host.widget.panel
     panel.detect.model.currentIndex = panel.detect.model.findData(model)
-    host.wait_until(lambda: "Runs on" in panel.detect.summary.text)
+    looked_until = time.perf_counter() + LOOKING_SECONDS
+    host.wait_until(lambda: time.perf_counter() > looked_until)
     return panel, opening
 
 

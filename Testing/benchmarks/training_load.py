@@ -21,7 +21,6 @@ from lesion_detector.training.sampling import Sampler
 from lesion_detector.training.scenes import make_scenes
 from shared import LUNG
 
-
 COUNTS = (100, 888)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ..imaging.resample import mirrored
 from .recipe import Augmentation
 
 
@@ -115,9 +114,10 @@ class Augmenter:
 
 
 def _linear(positions: np.ndarray, size: int) -> np.ndarray:
-    below = np.floor(positions).astype(int)
-    rows, part = np.eye(size, dtype=np.float32), (positions - below).astype(np.float32)[..., None]
-    return rows[mirrored(below, size)] * (1 - part) + rows[mirrored(below + 1, size)] * part
+    """The weights that interpolate `size` samples, mirrored at their ends, at each position."""
+    folded = (positions + 0.5) % (2 * size)
+    folded = np.clip(np.minimum(folded, 2 * size - folded) - 0.5, 0, size - 1).astype(np.float32)
+    return np.maximum(1 - np.abs(folded[..., None] - np.arange(size, dtype=np.float32)), 0)
 
 
 def _blur(size: int) -> torch.Tensor:
