@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lesion_detector.api import load_detector
-from lesion_detector.evaluation.boxes import HIT_OVERLAP, overlaps
+from lesion_detector.evaluation.boxes import hitting
 from lesion_detector.models.format import read_info
 from lesion_detector.review.measure import measure
 from lesion_detector.training.context import find_boxes
@@ -26,9 +26,7 @@ def main():
     for name in slices.names("val") + slices.names("test"):
         boxes, volume = find_boxes(detector, slices, name)[:5], slices.volume(name, detector.config)
         for mark in slices.marks[name]:
-            for box in (
-                boxes[overlaps(boxes, mark.box[None])[:, 0] >= HIT_OVERLAP][:1, :4] * mark.pixel_mm
-            ):
+            for box in boxes[hitting(boxes, mark.box[None], "iou")[:, 0]][:1, :4] * mark.pixel_mm:
                 sides = np.maximum(box[2:] - box[:2] - 2 * detector.config.box_margin_mm, 3)
                 centre = (*(box[:2] + box[2:]) / 2, 0)
                 size = measure(volume, centre, sides.mean(), "body", (*sides, sides.mean()))

@@ -21,6 +21,7 @@ from lesion_detector.imaging.itk import read_file, write_file
 from shared import SHARED
 
 PEERS = {"lung": "monai", "microbleed": "microbleed", "body": "3dce", "paper-3dce": "3dce"}
+MODULES = {"reviewing": "benchmarks.interfaces", "training": "benchmarks.training_load"}
 
 
 def time_python(model, file, device):
@@ -82,7 +83,7 @@ def time_model(model, device, folder, baselines):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=[*PEERS, "reviewing", "training"])
+    parser.add_argument("parts", nargs="*", default=[*PEERS, *MODULES])
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--through", choices=["python", "panel"], help="one interface, on --file")
     parser.add_argument("--file", type=Path)
@@ -98,12 +99,7 @@ def main():
             elif part in PEERS:
                 time_model(part, options.device, Path(name), baselines)
             else:
-                output(
-                    "-m",
-                    {"reviewing": "benchmarks.interfaces", "training": "benchmarks.training_load"}[
-                        part
-                    ],
-                )
+                output("-m", MODULES[part])
     if options.device != "cpu" and not options.through:
         output("-m", "pytest", "-q", "-k", "cuda")
 

@@ -33,8 +33,9 @@ def train_context(
 ) -> ContextNetwork:
     torch.manual_seed(recipe.seed)
     network = parent or ContextNetwork(recipe.context)
-    for member in network.members if not parent else ():
-        start_from(member.backbone, _imagenet(member.backbone.imagenet))
+    if not parent:
+        for member in network.members:
+            start_from(member.backbone, _imagenet(member.backbone.imagenet))
     network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def loss_of(batch: Batch) -> torch.Tensor:
